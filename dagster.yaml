@@ -1,0 +1,25 @@
+# Keeps Dagster's state under ORDERS_HOME, so that `dagster dev` and `orders` share their runs.
+instance_class:
+  module: orders_pipeline.dagster_internals
+  class: HomeInstance
+
+telemetry:
+  enabled: false
+
+nux:
+  enabled: false
+
+# Backfills leave room for the nightly run.
+concurrency:
+  runs:
+    max_concurrent_runs: 5
+    tag_concurrency_limits:
+      - {key: dagster/backfill, limit: 2}
+
+run_monitoring:
+  enabled: true
+  poll_interval_seconds: 30
+
+retention:
+  sensor:
+    purge_after_days: 7

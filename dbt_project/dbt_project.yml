@@ -1,0 +1,23 @@
+name: orders
+profile: orders
+config-version: 2
+
+flags:
+  send_anonymous_usage_stats: false
+
+models:
+  orders:
+    # A new model is a table in marts unless it says otherwise.
+    +schema: marts
+    +materialized: table
+    # Redshift: a bound view would be dropped with the relation below it.
+    +bind: false
+    staging:
+      +schema: staging
+      +materialized: view
+    intermediate:
+      +schema: staging
+      +materialized: view
+
+seeds:
+  +schema: staging

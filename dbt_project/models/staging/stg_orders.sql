@@ -1,0 +1,2 @@
+-- The star carries a newly declared column through with no edit here.
+select * from {{ source('raw', 'orders') }}

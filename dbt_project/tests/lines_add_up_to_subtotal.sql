@@ -1,0 +1,19 @@
+with line_sums as (
+    select _batch_id, _record, sum(amount) as amount
+    from {{ ref('int_order_lines_dedup') }}
+    where {{ in_this_run() }}
+    group by _batch_id, _record
+)
+
+select
+    orders._batch_id,
+    orders.order_id,
+    orders.currency,
+    orders.subtotal,
+    coalesce(line_sums.amount, 0) as sum_of_lines
+from {{ ref('int_orders_dedup') }} as orders
+left join line_sums
+    on orders._batch_id = line_sums._batch_id and orders._record = line_sums._record
+where {{ in_this_run('orders._batch_id') }}
+    and {{ var('source_has_lines', true) }}
+    and orders.subtotal <> coalesce(line_sums.amount, 0)

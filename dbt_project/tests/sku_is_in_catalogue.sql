@@ -1,0 +1,12 @@
+{{ config(severity='warn') }}
+
+select _batch_id, sku, count(*) as order_lines, min(order_id) as example_order
+from {{ ref('int_order_lines_dedup') }} as order_lines
+where {{ in_this_run() }}
+    and sku is not null
+    and (select count(*) from {{ source('raw', 'products') }}) > 0
+    and not exists (
+        select 1 from {{ source('raw', 'products') }} as products
+        where products.sku = order_lines.sku
+    )
+group by _batch_id, sku

@@ -1,0 +1,125 @@
+"""Incidents, and the messages still owed about them: one record, saved whole."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime
+from typing import Literal
+from uuid import uuid4
+
+import dagster as dg
+import msgspec
+
+from orders_pipeline.dagster_internals import exclusively, recall, remember
+from orders_pipeline.errors import Cause, UsageError
+from orders_pipeline.settings import Settings
+
+KEY = "orders/incidents"
+FORMAT = 1
+RESOLVED_KEPT = 200
+
+
+class Trouble(msgspec.Struct, omit_defaults=True):
+    """A step that has yet to succeed for a day. A job such as the sweep has no day."""
+
+    step: str
+    day: date | None
+    at: datetime
+    run_id: str = ""
+    resume_from: str = ""
+    backfill: bool = False
+
+
+class Message(msgspec.Struct, omit_defaults=True):
+    text: str
+    channel: Literal["failure", "retry"] = "failure"
+    incident_id: str = ""
+    maybe_sent_at: float = 0  # set while it is unknown whether Slack took it
+    id: str = msgspec.field(default_factory=lambda: uuid4().hex[:16])
+
+
+class Incident(msgspec.Struct, omit_defaults=True):
+    key: str
+    cause: Cause
+    evidence: str
+    began_at: datetime
+    opened_at: datetime
+    troubles: list[Trouble] = []
+    likely_cause: str = ""
+    wrong_data: bool = False
+    late: bool = False
+    paged_at: datetime | None = None
+    escalations: int = 0
+    acknowledged_by: str = ""
+    resolved_at: datetime | None = None
+    resolution: str = ""
+    announced: str = ""  # what Slack has been told, to notice a change
+    thread: str = ""
+    pagerduty: str = ""  # the last event that it took
+    pagerduty_refused: bool = False
+    github_done: bool = False
+    id: str = msgspec.field(default_factory=lambda: uuid4().hex[:8])
+
+    @property
+    def days(self) -> list[date]:
+        return sorted({trouble.day for trouble in self.troubles if trouble.day})
+
+    def resolve(self, now: datetime, resolution: str) -> None:
+        self.resolved_at, self.resolution, self.troubles = now, resolution, []
+
+
+class State(msgspec.Struct):
+    format: int = FORMAT
+    incidents: list[Incident] = []
+    outbox: list[Message] = []
+    read_until: float = 0
+    seen: dict[str, float] = {}  # what has been acted on, and when it may be forgotten
+    late_checks: int = 0
+    last_pass: datetime | None = None
+    delivery_errors: list[str] = []
+    slack_not_before: float = 0
+    slack_channel_ids: dict[str, str] = {}
+
+    @property
+    def open(self) -> list[Incident]:
+        return [incident for incident in self.incidents if not incident.resolved_at]
+
+    def find_or_open(self, key: str, cause: Cause, began_at: datetime, now: datetime) -> Incident:
+        """One incident per cause, however many days or runs it hits."""
+        if found := next((incident for incident in self.open if incident.key == key), None):
+            return found
+        self.incidents.append(Incident(key, cause, "", began_at, now))
+        return self.incidents[-1]
+
+    def first_sight(self, key: str, forget_at: float) -> bool:
+        is_new = key not in self.seen
+        self.seen[key] = forget_at
+        return is_new
+
+
+def load(instance: dg.DagsterInstance) -> State:
+    text = recall(instance, KEY) or "{}"
+    if msgspec.json.decode(text).get("format", FORMAT) > FORMAT:
+        raise UsageError("the incident state was written by a newer release; upgrade")
+    return msgspec.json.decode(text, type=State)
+
+
+def save(instance: dg.DagsterInstance, state: State) -> None:
+    remember(instance, KEY, msgspec.json.encode(state).decode())
+
+
+@contextmanager
+def editing(instance: dg.DagsterInstance, settings: Settings) -> Iterator[State]:
+    with exclusively(instance, settings):
+        state = load(instance)
+        yield state
+        owed = {message.incident_id for message in state.outbox}
+        closed = [
+            incident.id
+            for incident in state.incidents
+            if incident.resolved_at
+            and incident.id not in owed
+            and incident.pagerduty in ("", "resolve")
+        ]
+        forgotten = set(closed[:-RESOLVED_KEPT])
+        state.incidents = [incident for incident in state.incidents if incident.id not in forgotten]
+        save(instance, state)

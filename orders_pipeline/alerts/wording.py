@@ -1,0 +1,176 @@
+"""What an alert says: what broke, which days, what readers saw, whom to call, what to type."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+
+from orders_pipeline import days
+from orders_pipeline.alerts.incidents import Incident
+from orders_pipeline.errors import Cause, scrub
+from orders_pipeline.settings import STEPS, Settings
+
+
+@dataclass(frozen=True)
+class Advice:
+    title: str
+    contact: str
+    first: str
+
+    @property
+    def anchor(self) -> str:
+        return re.sub(r"[^a-z0-9 -]", "", self.title.lower()).replace(" ", "-")
+
+
+ADVICE = {
+    Cause.AUTH: Advice("F1 Source authentication", "api_team", "Renew the source's credentials"),
+    Cause.RATE_LIMIT: Advice("F2 Rate limit", "api_team", "Wait for the source's quota to return"),
+    Cause.DBT: Advice("F3 dbt error or schema drift", "lead", "Mend the model, or map the field"),
+    Cause.GATE: Advice("F4 Quality gate", "api_team", "Have the orders corrected in the shop"),
+    Cause.WAREHOUSE: Advice("F5 Warehouse load", "dba", "Bring the warehouse back"),
+    Cause.SLOW: Advice(
+        "F6 Slow or hung run", "devops", "If it is stuck, `orders stop` and `orders resume`"
+    ),
+    Cause.SOURCE: Advice("Source down", "api_team", "Wait until `orders doctor` passes the source"),
+    Cause.LAKE: Advice("Lake unwritable", "devops", "Restore space or access"),
+    Cause.KILLED: Advice("Worker killed", "devops", "Check the worker's memory"),
+    Cause.LATE: Advice("Day not published", "devops", "See what `orders doctor` finds"),
+    Cause.HEALTH: Advice("Warehouse health", "dba", "Look at the table"),
+    Cause.UNKNOWN: Advice("Unknown failure", "lead", "Read `orders logs`"),
+}
+ROLES = {"api_team": "the API team", "devops": "DevOps", "dba": "the DBA", "lead": "the lead"}
+MOST_COMMANDS = 5
+
+
+def private(text: str) -> str:
+    """Error texts can quote data, and alerts leave the building."""
+    return re.sub(r"[\w.+-]+@[\w-]+\.[\w.-]+", "[email]", scrub(text))
+
+
+def command(settings: Settings, words: str) -> str:
+    return f"{settings.alerts.command_prefix} orders {words} --env {settings.env}".strip()
+
+
+def rerun_commands(settings: Settings, dates: Iterable[date], step: str) -> list[str]:
+    groups = days.stretches(dates)
+    if len(groups) > MOST_COMMANDS:
+        groups = [days.span(groups[0][0], groups[-1][-1])]
+    resume = "" if step == STEPS[0] else f" --from-step {step}"
+    return [
+        command(settings, f"run --date {group[0]}{resume}")
+        if len(group) == 1
+        else command(settings, f"backfill --from {group[0]} --to {group[-1]}{resume}")
+        for group in groups
+    ]
+
+
+def recovery(settings: Settings, incident: Incident) -> list[tuple[str, list[str]]]:
+    """Things to do, each with its commands."""
+    if incident.cause == Cause.HEALTH:
+        return [("Look again", [command(settings, "sweep")])]
+    if not incident.days:
+        return [(ADVICE[incident.cause].first, [command(settings, "doctor")])]
+    step = min((t.resume_from or t.step for t in incident.troubles if t.day), key=STEPS.index)
+    actions = [
+        (f"{ADVICE[incident.cause].first}, then run", rerun_commands(settings, incident.days, step))
+    ]
+    if incident.cause == Cause.GATE and step == "extract":
+        day = incident.days[0]
+        actions.insert(0, ("See the failing orders", [command(settings, f"failures --date {day}")]))
+        override = command(settings, f"override --date {day} --reason 'WHY'")
+        actions.append(("Or set them aside and publish the rest", [override]))
+    return actions
+
+
+def _failed_steps(incident: Incident) -> list[str]:
+    if incident.cause in (Cause.LATE, Cause.SLOW, Cause.KILLED):
+        return []
+    return list(dict.fromkeys(trouble.step for trouble in incident.troubles if trouble.run_id))
+
+
+def impact(incident: Incident) -> str:
+    steps = {trouble.step for trouble in incident.troubles}
+    if incident.wrong_data:
+        return "Readers see wrong data: these days differ from the source and are not yet mended."
+    if not incident.days:
+        return "The chain's own loads are not affected by this alone."
+    if steps == {"models"}:
+        return "Facts, report and exports are right; only the added models are stale."
+    if _failed_steps(incident) and steps <= {"report", "export"}:
+        return "The facts are right; the exports are stale, and so is the report if it failed."
+    return "Readers saw no wrong data: these days are missing, or as they were last published."
+
+
+def headline(settings: Settings, incident: Incident) -> str:
+    if incident.cause == Cause.HEALTH:
+        return f"[pipeline-health] {incident.key}"
+    steps, listed = _failed_steps(incident), days.describe(incident.days)
+    at = f" at {', '.join(steps)}" if steps else ""
+    count = f" ({len(incident.days)} days)" if len(incident.days) > 1 else ""
+    on = f": {listed[:300]}{count}" if listed else ""
+    return f"[{settings.env}] {ADVICE[incident.cause].title}{at}{on}"
+
+
+def links(settings: Settings, incident: Incident) -> dict[str, str]:
+    run_id = next((t.run_id for t in reversed(incident.troubles) if t.run_id), None)
+    run = {"Run": f"{settings.alerts.ui_url}/runs/{run_id}"} if run_id else {}
+    return run | {"Runbook": f"{settings.alerts.runbook_url}#{ADVICE[incident.cause].anchor}"}
+
+
+def escape(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def inert(text: str) -> str:
+    """Text from data, safe for Slack: it mentions no one, links nowhere and ends no code block."""
+    text = private(text).replace("```", "'''")
+    return escape(re.sub(r"(@|:(?=//)|\bwww(?=\.))", "\\1\u200b", text))
+
+
+def mention(contact: str) -> str:
+    if re.fullmatch(r"[UW][A-Z0-9]{2,}", contact):
+        return f"<@{contact}>"
+    return f"<!subteam^{contact}>" if re.fullmatch(r"S[A-Z0-9]{2,}", contact) else escape(contact)
+
+
+def whom_to_call(settings: Settings, incident: Incident) -> str:
+    role = ADVICE[incident.cause].contact
+    contact = getattr(settings.contacts, role)
+    return ROLES[role] + (f" ({contact})" if contact else "")
+
+
+def page(settings: Settings, incident: Incident, *, slack: bool) -> str:
+    """The whole alert, in Slack's markup or as plain text."""
+
+    def block(text: str) -> str:
+        return f"```{text}```" if slack else "\n".join(f"    {line}" for line in text.splitlines())
+
+    def link(label: str, url: str) -> str:
+        return f"<{escape(url)}|{label}>" if slack and "://" in url else f"{label}: {url}"
+
+    data, ours = (inert, escape) if slack else (private, str)
+    title = data(headline(settings, incident))
+    lines = [f"*{title}*" if slack else title, block(data(incident.evidence[:1500]))]
+    if incident.cause == Cause.HEALTH:
+        lines.append(f"Environment: {settings.env}. Likely cause: {data(incident.likely_cause)}")
+    else:
+        lines.append(impact(incident) + " The deadline has passed." * incident.late)
+    for action, commands in recovery(settings, incident):
+        lines += [f"{action}:", block(ours("\n".join(commands)))]
+    lines.append(
+        ours(f"If stuck, call {whom_to_call(settings, incident)}. Incident {incident.id}.")
+    )
+    lines.append("  ".join(link(label, url) for label, url in links(settings, incident).items()))
+    return "\n".join(lines)
+
+
+def draft(settings: Settings, incident: Incident) -> str:
+    """Markdown. Data stays inside a fence, where GitHub neither mentions nor links."""
+    facts = private(
+        f"{incident.key}\n\n{incident.evidence}\n\nLikely cause: {incident.likely_cause}"
+    )
+    return (
+        f"Draft, from the health sweep in `{settings.env}` at {incident.opened_at:%Y-%m-%d %H:%M} UTC.\n\n"
+        f"```text\n{facts.replace('`', chr(39))}\n```\n\n"
+        "If this is intended, `orders sweep --accept TABLE` takes it as the new normal.\n"
+    )

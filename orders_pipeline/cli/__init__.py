@@ -1,0 +1,51 @@
+"""The `orders` command. Each command imports what it needs when it runs, so help is instant."""
+
+import gc
+import os
+import sys
+
+import click
+
+from orders_pipeline.cli import data, oncall, running, setup, watching
+from orders_pipeline.errors import Problem, UsageError, scrub
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.option("--env", help="Refuse to act unless the settings are for this environment.")
+@click.version_option(package_name="orders-pipeline")
+def orders(env: str | None) -> None:
+    """A shop's orders, from its API to the warehouse. With no source set, a demo shop.
+
+    Exit status: 0 fine, 1 the pipeline or the data has a problem, 2 wrong usage or settings.
+    """
+
+
+for module in (running, data, oncall, watching, setup):
+    for command in vars(module).values():
+        if isinstance(command, click.Command):
+            orders.add_command(command)
+
+
+def invoke(args: list[str]) -> int:
+    try:
+        return int(orders.main(args, "orders", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        message, status = error.format_message(), 2
+    except click.UsageError as error:
+        message, status = f"orders: {error.format_message()}", 2
+    except UsageError as error:
+        message, status = f"orders: {error}", 2
+    except (Problem, OSError) as error:
+        message, status = f"orders: {error}", 1
+    except click.Abort:
+        message, status = "orders: interrupted", 1
+    click.echo(scrub(message), err=True)
+    return status
+
+
+def main() -> None:
+    os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+    gc.set_threshold(100_000)  # the default spends a fifth of start-up looking through imports
+    status = invoke(sys.argv[1:])
+    sys.stdout.flush()
+    os._exit(status)  # all is stored by now; tearing Dagster's modules down takes 0.3 s

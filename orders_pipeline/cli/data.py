@@ -1,0 +1,177 @@
+"""Commands that look at the data."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from orders_pipeline import days
+from orders_pipeline.cli import shared
+from orders_pipeline.cli.shared import command, context_of, parse_day, print_json, print_table, show
+from orders_pipeline.errors import Cause, Problem, UsageError
+
+if TYPE_CHECKING:
+    from orders_pipeline.settings import Settings
+    from orders_pipeline.steps.override import Failures
+
+ROWS_SHOWN = 50
+
+
+@command()
+@click.option("--from", "first", help="Default: two weeks back.")
+@click.option("--to", "last", help="Default: yesterday.")
+@shared.as_json
+def status(settings: "Settings", first: str | None, last: str | None, as_json: bool) -> int:
+    """Show a calendar of days, older gaps and open incidents."""
+    from orders_pipeline.alerts import incidents, observe, pause, runs, wording
+    from orders_pipeline.steps import calendar
+    from orders_pipeline.warehouse import open_warehouse
+
+    instance, now = shared.instance_of(settings), days.utc_now()
+    runs.reap(instance, settings)
+    state = incidents.load(instance)
+    observe.catch_up(state, instance, now)  # not saved: sending is the sensor's job
+    try:
+        known, trouble = calendar.from_ledger(open_warehouse(settings, shared.say), 20), None
+    except Problem as problem:
+        known, trouble = {}, f"The warehouse cannot be read: {problem}"
+    published = {day for day, entry in known.items() if entry.published}
+    calendar.add_activity(known, instance, state.open)
+
+    end = parse_day(settings, last or "yesterday", runnable=False)
+    recent = days.span(
+        max(settings.start_date, min(known, default=end), end - 13 * days.ONE_DAY), end
+    )
+    if first:
+        dates = days.span(parse_day(settings, first, runnable=False), end)
+    else:
+        dates = sorted({*recent, *(day for day in known if day <= end)})
+    blank = "unknown" if trouble else "missing"
+    listed = [known.get(day, calendar.Day(day, blank)) for day in dates]
+    gaps = [
+        d
+        for d in days.span(min(published, default=end), settings.due_day(now))
+        if d not in published
+    ]
+    gaps = gaps if published else []
+    off = pause.why_off(instance, settings, now)
+    if as_json:
+        open_ = [
+            {
+                "id": i.id,
+                "cause": i.cause,
+                "days": i.days,
+                "evidence": i.evidence,
+                "page": wording.page(settings, i, slack=False),
+            }
+            for i in state.open
+        ]
+        about = {
+            "env": settings.env,
+            "demo": settings.is_demo,
+            "schedule": off or "on",
+            "error": trouble,
+        }
+        print_json(about | {"days": listed, "gaps": gaps, "incidents": open_})
+        return int(bool(trouble or state.open))
+    show(f"{settings.env}{' (demo)' * settings.is_demo}; the nightly schedule is {off or 'on'}\n")
+    if not first:
+        latest = {*recent, *sorted(published)[-7:]}
+        listed = [d for d in listed if d.day in latest or d.state != "published"][-ROWS_SHOWN:]
+    print_table(
+        ["day", "state", "rows", "quarantined", "seconds", "note"],
+        (
+            [f"{d.day:%Y-%m-%d %a}", d.state, d.rows, d.quarantined, d.seconds, d.note[:70]]
+            for d in listed
+        ),
+    )
+    if gaps:
+        fill = wording.command(settings, f"backfill --from {gaps[0]} --to {gaps[-1]} --missing")
+        show(f"\nNot published: {days.describe(gaps)}\n    {fill}")
+    for text in filter(
+        None, [trouble, *(wording.page(settings, i, slack=False) for i in state.open)]
+    ):
+        show(f"\n{text}")
+    return int(bool(trouble or state.open))
+
+
+@command()
+@click.argument("query")
+@shared.as_json
+def sql(settings: "Settings", query: str, as_json: bool) -> None:
+    """Run one read-only query."""
+    import sqlparse
+
+    from orders_pipeline.warehouse import Sql, open_warehouse
+
+    if len(sqlparse.split(query)) != 1:  # a second could follow a COMMIT
+        raise UsageError("give one statement")
+    with open_warehouse(settings, shared.say).reading() as db:
+        columns, rows = db.result(Sql(query))
+    if not as_json:
+        return print_table(columns, rows)
+    keys = [
+        name if name not in columns[:n] else f"{name}_{n + 1}" for n, name in enumerate(columns)
+    ]
+    return print_json([dict(zip(keys, row, strict=True)) for row in rows])
+
+
+@command(context_settings={"ignore_unknown_options": True})
+@click.argument("args", nargs=-1, required=True, type=click.UNPROCESSED)
+def dbt(settings: "Settings", args: tuple[str, ...]) -> int:
+    """Run dbt with the right profile, under the write lock."""
+    from contextlib import nullcontext
+
+    if {"--version", "-V"} & set(args):  # dbt would ask the package index
+        from importlib.metadata import version
+
+        show(f"dbt-core {version('dbt-core')}")
+        return 0
+    context = context_of(settings)
+    offline = args[0] in ("parse", "ls", "list", "clean") or args[:2] == ("docs", "serve")
+    with nullcontext() if offline else context.ready_warehouse.writing():
+        return min(context.dbt.by_hand(args, connects=not offline), 1)
+
+
+@command()
+@shared.one_day
+@shared.as_json
+def failures(settings: "Settings", day: str | None, as_json: bool) -> int:
+    """Show the rows that failed a day's checks."""
+    from orders_pipeline.steps.override import failures as read
+
+    wanted = parse_day(settings, day)
+    if not (found := read(context_of(settings), wanted)):
+        raise Problem(
+            Cause.GATE, f"the warehouse holds no recent batch of {wanted}; see `orders status`"
+        )
+    if as_json:
+        print_json(vars(found) | {"money": found.money})
+    else:
+        print_failures(found)
+    return int(found.verdict == "blocked")
+
+
+def print_failures(found: "Failures") -> None:
+    show(f"Batch {found.batch_id}: {found.verdict or 'not judged yet'}. {found.reasons}".strip())
+    if found.rows:
+        columns = ["check_name", "outcome", "order_id", "currency", "total", "detail"]
+        print_table(columns, ([row[name] for name in columns] for row in found.rows[:ROWS_SHOWN]))
+    if len(found.rows) > ROWS_SHOWN:
+        show(f"…and {len(found.rows) - ROWS_SHOWN:,} more; --json lists all.")
+    if found.money:
+        show(
+            "Money involved: " + ", ".join(f"{code} {total}" for code, total in found.money.items())
+        )
+
+
+@command()
+@shared.one_day
+@shared.as_json
+def verify(settings: "Settings", day: str | None, as_json: bool) -> int:
+    """Check a day in every layer, from raw to the export."""
+    from orders_pipeline.steps.verify import verify as check
+
+    wanted = parse_day(settings, day)
+    return shared.print_findings(
+        check(context_of(settings), shared.instance_of(settings), wanted), as_json
+    )

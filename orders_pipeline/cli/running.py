@@ -1,0 +1,143 @@
+"""Commands that run the chain."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from orders_pipeline.cli import shared
+from orders_pipeline.cli.launch import launch
+from orders_pipeline.cli.shared import command, context_of, parse_day, parse_span, show
+from orders_pipeline.days import describe
+from orders_pipeline.errors import UsageError
+
+if TYPE_CHECKING:
+    from orders_pipeline.settings import Settings
+    from orders_pipeline.steps.reconcile import DayComparison
+
+STEP_NAMES = ("extract", "stage", "transform", "quality", "load", "report", "export", "models")
+from_step = click.option(
+    "--from-step", type=click.Choice(STEP_NAMES), default="extract", help="Start here."
+)
+submit = click.option("--submit", is_flag=True, help="Hand it to the daemon and return.")
+
+
+@command()
+@shared.one_day
+@from_step
+@submit
+def run(settings: "Settings", day: str | None, from_step: str, submit: bool) -> int:
+    """Run the chain for one day."""
+    return launch(settings, [parse_day(settings, day)], from_step, submit=submit)
+
+
+@command()
+@shared.first_day
+@shared.last_day
+@from_step
+@submit
+@click.option("--missing", is_flag=True, help="Only the days that are not published.")
+@click.option("--reverse", is_flag=True, help="The newest runs first.")
+@click.option("--dry-run", is_flag=True, help="Only say which days would run.")
+def backfill(
+    settings: "Settings",
+    first: str,
+    last: str,
+    from_step: str,
+    submit: bool,
+    missing: bool,
+    reverse: bool,
+    dry_run: bool,
+) -> int:
+    """Run the chain for a range of days."""
+    days = parse_span(settings, first, last)
+    if missing:
+        from orders_pipeline.steps.calendar import from_ledger
+
+        ledger = from_ledger(context_of(settings).warehouse)
+        days = [day for day in days if not (day in ledger and ledger[day].published)]
+    if dry_run or not days:
+        show(f"Would run {len(days)} day(s): {describe(days)}" if days else "No day is missing.")
+        return 0
+    return launch(
+        settings, days, from_step, submit=submit, reverse=reverse, tags={"orders/backfill": "true"}
+    )
+
+
+@command()
+@click.option("--date", "day", required=True, help=f"{shared.DAY_HELP}.")
+@click.option("--reason", required=True, help="Why; kept in ops.overrides.")
+@click.option("--keep", is_flag=True, help="Publish the failing orders as they are.")
+@click.option("--by", default=shared.who, help="Who decides. Default: your user name.")
+@submit
+def override(settings: "Settings", day: str, reason: str, keep: bool, by: str, submit: bool) -> int:
+    """Publish a blocked day, setting its failing orders aside."""
+    from orders_pipeline.cli.data import print_failures
+    from orders_pipeline.steps.override import override as record
+
+    if not reason.strip():
+        raise UsageError("--reason must say why")
+    blocked = parse_day(settings, day)
+    print_failures(record(context_of(settings), blocked, reason, by, keep))
+    show(
+        f"Overridden by {by}. Failing orders are {'published as they are' if keep else 'quarantined'}."
+    )
+    return launch(settings, [blocked], "quality", submit=submit)
+
+
+@command()
+@shared.first_day
+@shared.last_day
+@click.option("--deep", is_flag=True, help="Compare ids, status and money, not only counts.")
+@click.option("--repair", is_flag=True, help="Backfill the days that differ, trusting the source.")
+@shared.as_json
+def reconcile(
+    settings: "Settings", first: str, last: str, deep: bool, repair: bool, as_json: bool
+) -> int:
+    """Compare the source with the warehouse, day by day."""
+    import sys
+    from contextlib import redirect_stdout
+
+    from orders_pipeline import dagster_internals
+    from orders_pipeline.alerts import runs
+    from orders_pipeline.demo import connected_source
+    from orders_pipeline.steps import reconcile as compare
+
+    days, context, repaired = parse_span(settings, first, last), context_of(settings), []
+    with connected_source(settings) as source:
+        results = compare.reconcile(context, source, days, deep)
+        wrong = [result for result in results if result.differs]
+        if not as_json:
+            _print_comparison(results)
+        if repair and wrong:
+            tags = {runs.REPAIR: compare.summary(wrong)[:250], runs.BACKFILL: "true"}
+            with redirect_stdout(sys.stderr):
+                launch(settings, [result.day for result in wrong], tags=tags, summarize=False)
+            if not dagster_internals.monitor_fails_foreign_runs(shared.instance_of(settings)):
+                again = compare.reconcile(context, source, [result.day for result in wrong], deep)
+                repaired = [result.day for result in again if not result.differs]
+    left = [result.day for result in wrong if result.day not in repaired]
+    if as_json:
+        listed = [vars(result) | {"differs": result.differs} for result in results]
+        shared.print_json({"ok": not left, "days": listed, "repaired": repaired})
+    elif left:
+        show(f"\nDiffers: {describe(left)}." + ("" if repair else " Add --repair to mend it."))
+    else:
+        show(f"\nRepaired {describe(repaired)}." if repaired else "\nSource and warehouse agree.")
+    return int(bool(left))
+
+
+def _print_comparison(results: "list[DayComparison]") -> None:
+    def state(result: "DayComparison") -> str:
+        text = f"{result.differing:,} differ" if result.differs else "agrees"
+        aside = f", {result.quarantined:,} quarantined" * bool(result.quarantined)
+        return text + aside if result.published else "not published"
+
+    rows = ([r.day, r.source_count, r.warehouse_count, state(r)] for r in results)
+    shared.print_table(["day", "source", "warehouse", "result"], rows)
+    for result in (result for result in results if result.differing and result.published):
+        show(f"\n{result.day}")
+        for currency, sums in result.totals.items():
+            source, here = (sums.get(f"{side}_total", "0") for side in ("source", "warehouse"))
+            show(f"  {currency} total: {source} in the source, {here} here")
+        for order in result.orders[:20]:
+            show(f"  order {order['order_id']}: {order['difference']}")

@@ -1,0 +1,111 @@
+"""Commands for setting up and trying things."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from orders_pipeline.cli import shared
+from orders_pipeline.cli.shared import command, show
+from orders_pipeline.days import ONE_DAY, utc_now
+from orders_pipeline.errors import UsageError
+
+if TYPE_CHECKING:
+    from orders_pipeline.settings import Settings
+
+TEMPLATES = Path(__file__).with_name("templates")
+KINDS = ("orders_api", "rest", "woocommerce", "shopify")
+PREVIEW_DAYS, ORDERS_SHOWN = 30, 10
+
+
+@click.command()
+@click.option(
+    "--source", "kind", type=click.Choice(KINDS), prompt="Which source", help="The kind of shop."
+)
+@click.option(
+    "--dbt", "with_dbt", is_flag=True, help="Also copy the dbt project here, to add models."
+)
+def init(kind: str, with_dbt: bool) -> None:
+    """Write a commented orders.yaml."""
+    from orders_pipeline.settings.model import shipped
+
+    path = Path(os.environ.get("ORDERS_CONFIG") or "orders.yaml")
+    for taken in (path, *[Path("dbt_project")] * with_dbt):
+        if taken.exists():
+            raise UsageError(f"{taken} exists already; move it away first")
+    text = "\n".join((TEMPLATES / f"{name}.yaml").read_text() for name in (kind, "common"))
+    if with_dbt:
+        shutil.copytree(shipped("dbt_project"), "dbt_project")
+        text += "\ndbt_project: dbt_project\n"
+    path.write_text(text)
+    show(
+        f"Wrote {path}. Fill it in, put ORDERS_SOURCE__CLIENT_SECRET in .env, then: orders preview"
+    )
+
+
+@command()
+@click.option("--date", "day", help=f"{shared.DAY_HELP}. Default: the last {PREVIEW_DAYS} days.")
+@shared.as_json
+def preview(settings: "Settings", day: str | None, as_json: bool) -> int:
+    """Fetch one page and show how it maps. Writes nothing."""
+    from orders_pipeline.demo import connected_source
+    from orders_pipeline.steps.preview import preview as look
+
+    now = utc_now()
+    last = (
+        shared.parse_day(settings, day, runnable=False)
+        if day
+        else now.astimezone(settings.zone).date()
+    )
+    with connected_source(settings) as source:
+        result = look(settings, source, last if day else last - PREVIEW_DAYS * ONE_DAY, last, now)
+    if as_json:
+        shared.print_json(result)
+        return int(bool(result.problems))
+    columns = [c.name for c in settings.source.order_columns if c.name != "updated_at"] + [
+        "customer_id"
+    ]
+    rows = (
+        [*(order[name] for name in columns), len(order["lines"])]
+        for order in result.orders[:ORDERS_SHOWN]
+    )
+    shared.print_table([*columns, "lines"], rows)
+    counted = "" if result.total is None else f"; the source counts {result.total:,} in the window"
+    show(f"\n{len(result.orders):,} usable orders on this page{counted}. --json shows every field.")
+    for label, texts in (
+        ("Problem", result.problems),
+        ("Note", [*result.notes, *result.lost_checks]),
+    ):
+        for text in texts[:20]:
+            show(f"{label}: {text}")
+    return int(bool(result.problems))
+
+
+@command(context_settings={"ignore_unknown_options": True})
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def dev(settings: "Settings", args: tuple[str, ...]) -> None:
+    """Start `dagster dev` from any folder."""
+    from orders_pipeline.settings.model import shipped
+
+    if not os.environ.get("DAGSTER_HOME"):
+        home = settings.data_dir / "dagster"
+        home.mkdir(parents=True, exist_ok=True)
+        shutil.copy(shipped("dagster.yaml"), home)
+        os.environ["DAGSTER_HOME"] = str(home)
+    workspace = ["-w", str(shipped("workspace.yaml"))]
+    os.execv(sys.executable, [sys.executable, "-m", "dagster", "dev", *workspace, *args])
+
+
+@command("demo-api")
+@click.option("--port", default=8765, show_default=True)
+def demo_api(settings: "Settings", port: int) -> None:
+    """Serve the demo shop on loopback until interrupted."""
+    from orders_pipeline.demo.orders import DemoShop
+    from orders_pipeline.demo.server import CLIENT_ID, CLIENT_SECRET, OrdersServer
+
+    server = OrdersServer(DemoShop(settings.demo), settings.demo.faults, port)
+    show(f"{server.url}  client_id={CLIENT_ID}  client_secret={CLIENT_SECRET}")
+    server.serve_forever()

@@ -1,0 +1,150 @@
+"""Options and output that the commands have in common."""
+
+import dataclasses
+import functools
+import getpass
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orders_pipeline import days
+from orders_pipeline.errors import UsageError
+
+if TYPE_CHECKING:
+    from dagster import DagsterInstance
+
+    from orders_pipeline.health.doctor import Finding
+    from orders_pipeline.settings import Settings
+    from orders_pipeline.steps.context import Context
+
+DAY_HELP = "YYYY-MM-DD, yesterday or N-days-ago"
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+one_day = click.option("--date", "day", help=f"{DAY_HELP}. Default: the day that is due.")
+first_day = click.option("--from", "first", required=True, help=f"{DAY_HELP}.")
+last_day = click.option("--to", "last", required=True, help="The last day, included.")
+
+
+def command(
+    name: str | None = None, **options: Any
+) -> Callable[[Callable[..., Any]], click.Command]:
+    """A command that is handed the settings, once `--env` has been checked against them."""
+
+    def decorate(function: Callable[..., Any]) -> click.Command:
+        @functools.wraps(function)
+        def with_settings(env: str | None, **arguments: Any) -> Any:
+            from orders_pipeline.settings import load_settings
+
+            settings = load_settings()
+            wanted = env or click.get_current_context().find_root().params["env"]
+            if wanted and wanted != settings.env:
+                raise UsageError(
+                    f"this command is for {wanted}, but the settings here are for {settings.env}"
+                )
+            if settings.is_demo:
+                say(f"demo: no source is set, so this is made-up data, kept in {settings.data_dir}")
+            return function(settings, **arguments)
+
+        checked = click.option("--env", help="Refuse unless the settings are for this environment.")
+        return click.command(name, **options)(checked(with_settings))
+
+    return decorate
+
+
+def say(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def printable(text: str) -> str:
+    """Text from data must not steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def show(text: str = "") -> None:
+    click.echo(printable(text))
+
+
+def context_of(settings: "Settings") -> "Context":
+    from orders_pipeline.steps.context import Context
+
+    return Context(settings, say=say)
+
+
+def instance_of(settings: "Settings") -> "DagsterInstance":
+    from orders_pipeline.dagster_internals import open_instance
+
+    return click.get_current_context().with_resource(open_instance(settings))
+
+
+def who() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+def parse_day(settings: "Settings", text: str | None, *, runnable: bool = True) -> date:
+    now = days.utc_now()
+    last = days.last_finished_day(now, settings.zone)
+    try:
+        if text is None:
+            day = settings.due_day(now)
+        elif ago := re.fullmatch(r"yesterday|(\d{1,4})-days?-ago", text):
+            day = last - timedelta(days=int(ago[1] or 1) - 1)
+        else:
+            day = date.fromisoformat(text)
+    except ValueError:
+        raise UsageError(f"{text!r} is not a day; write {DAY_HELP}") from None
+    if runnable and day > last:
+        raise UsageError(
+            f"{day} has not ended yet in {settings.timezone}; the last finished day is {last}"
+        )
+    if runnable and day < settings.start_date:
+        raise UsageError(f"{day} is before start_date (ORDERS_START_DATE), {settings.start_date}")
+    return day
+
+
+def parse_span(settings: "Settings", first: str, last: str) -> list[date]:
+    if not (span := days.span(parse_day(settings, first), parse_day(settings, last))):
+        raise UsageError(f"--from {first} is after --to {last}")
+    return span
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    return value.isoformat() if isinstance(value, date | datetime) else str(value)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, default=_plain, indent=2, ensure_ascii=False))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    from tabulate import tabulate
+
+    cells = [list(row) for row in rows]
+    numeric = [
+        all(value is None or not isinstance(value, str | date) for value in column)
+        for column in zip(*cells, strict=True)
+    ]
+    text = [["" if value is None else str(value) for value in row] for row in cells]
+    align = ["right" if is_number else "left" for is_number in numeric]
+    show(tabulate(text, headers, disable_numparse=True, colalign=align or None))
+
+
+def print_findings(findings: Sequence["Finding"], as_json: bool) -> int:
+    failed = any(finding.status == "fail" for finding in findings)
+    if as_json:
+        print_json({"ok": not failed, "checks": findings})
+        return int(failed)
+    width = max(len(finding.check) for finding in findings)
+    for finding in findings:
+        status = finding.status if finding.status == "ok" else finding.status.upper()
+        show(f"{status:<4}  {finding.check:<{width}}  {finding.found}")
+        if finding.action:
+            show(f"{'':<{width + 6}}  -> {finding.action}")
+    return int(failed)

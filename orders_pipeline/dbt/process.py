@@ -1,0 +1,49 @@
+"""Start the dbt worker and talk to it."""
+
+import json
+import subprocess
+import sys
+import threading
+from typing import Any
+
+from orders_pipeline.errors import Cause, Problem
+
+NO_TELEMETRY = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
+
+_lock = threading.Lock()
+_worker: subprocess.Popen[str] | None = None
+
+
+def start() -> subprocess.Popen[str]:
+    global _worker
+    if _worker is None or _worker.poll() is not None:
+        _worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", "orders_pipeline.dbt.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+    return _worker
+
+
+def stop() -> None:
+    global _worker
+    if _worker:
+        _worker.kill()
+        _worker.communicate()
+    _worker = None
+
+
+def ask(request: dict[str, Any], *, wait: bool = True) -> dict[str, Any]:
+    with _lock:
+        worker = start()
+        assert worker.stdin and worker.stdout
+        try:
+            print(json.dumps(request | {"reply": wait}), file=worker.stdin, flush=True)
+            return dict(json.loads(worker.stdout.readline())) if wait else {}
+        except (OSError, ValueError):
+            stop()
+            raise Problem(Cause.KILLED, "dbt's process died", transient=True) from None
+        except BaseException:  # cancelled: dbt must not write on after the lock is released
+            stop()
+            raise

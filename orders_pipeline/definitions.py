@@ -1,0 +1,11 @@
+"""What `dagster dev` loads. Start with defs/factory.py."""
+
+import dagster as dg
+
+from orders_pipeline.defs.factory import build_definitions
+from orders_pipeline.settings import load_settings
+
+
+@dg.definitions
+def defs() -> dg.Definitions:
+    return build_definitions(load_settings())

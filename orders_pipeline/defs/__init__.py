@@ -1,0 +1,1 @@
+"""Assets, checks, jobs, schedules and sensors. They are thin: the logic is in `steps`."""

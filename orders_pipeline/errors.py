@@ -1,0 +1,55 @@
+"""What can go wrong, named by cause, and with secrets kept out of the words."""
+
+from enum import StrEnum
+
+_secrets: set[str] = set()
+
+
+def keep_secret(value: str) -> str:
+    """Remember a value so that `scrub` hides it wherever a service echoes it."""
+    if len(value) >= 4:  # a shorter one would blank ordinary words
+        _secrets.add(value)
+    return value
+
+
+def scrub(text: str) -> str:
+    for secret in sorted(_secrets, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text
+
+
+class Cause(StrEnum):
+    AUTH = "F1"
+    RATE_LIMIT = "F2"
+    DBT = "F3"
+    GATE = "F4"
+    WAREHOUSE = "F5"
+    SLOW = "F6"
+    SOURCE = "source-down"
+    LAKE = "lake-unwritable"
+    KILLED = "worker-killed"
+    LATE = "freshness"
+    HEALTH = "health"
+    UNKNOWN = "unknown"
+
+
+class UsageError(Exception):
+    """Wrong settings or arguments: one line, exit status 2."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(scrub(message))
+
+
+class Problem(Exception):
+    """A fault of the pipeline or its data. Only a transient one is worth retrying."""
+
+    def __init__(self, cause: Cause, message: str, *, transient: bool = False) -> None:
+        super().__init__(scrub(message))
+        self.cause = cause
+        self.transient = transient
+
+    @classmethod
+    def of(cls, error: Exception) -> "Problem":
+        if isinstance(error, Problem):
+            return error
+        return cls(Cause.UNKNOWN, f"{type(error).__name__}: {error}", transient=True)

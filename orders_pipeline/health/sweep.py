@@ -1,0 +1,159 @@
+"""Look at every table in the monitored schemas, and keep an incident open per anomaly."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from fnmatch import fnmatchcase
+
+import dagster as dg
+import msgspec
+
+from orders_pipeline.alerts import incidents, wording
+from orders_pipeline.alerts.incidents import State
+from orders_pipeline.alerts.notify import deliver, read_journal
+from orders_pipeline.dagster_internals import recall, remember
+from orders_pipeline.errors import Cause, Problem, UsageError
+from orders_pipeline.health import anomalies, inspect
+from orders_pipeline.health.anomalies import Anomaly, Columns, Memory
+from orders_pipeline.settings.model import WatchedTable
+from orders_pipeline.warehouse import Session, Warehouse
+from orders_pipeline.warehouse.setup import is_set_up
+
+KEY = "orders/sweep"
+UNREADABLE = "unreadable"
+
+
+@dataclass
+class Report:
+    anomalies: list[Anomaly] = field(default_factory=list)
+    errors: dict[str, str] = field(default_factory=dict)
+    tables: int = 0
+    delivery_errors: list[str] = field(default_factory=list)
+
+
+def _watched(warehouse: Warehouse, table: str) -> bool:
+    settings = warehouse.settings
+    schema, _, name = table.partition(".")
+    patterns = ("*__dbt_tmp*", "*__dbt_backup*", *settings.sweep.exclude)
+    excluded = any(fnmatchcase(table, p) or fnmatchcase(name, p) for p in patterns)
+    return schema in (settings.sweep.schemas or [settings.schemas.marts]) and not excluded
+
+
+def examine(
+    warehouse: Warehouse, memories: dict[str, Memory], ours: Collection[str], now: datetime
+) -> Report:
+    """`ours` are the tables that the chain loads. Updates `memories`."""
+    settings, report = warehouse.settings, Report()
+    timeout = settings.sweep.timeout_seconds
+    found: dict[tuple[str, str], Columns] = {}
+    published: dict[date, datetime] = {}
+    with warehouse.reading(timeout) as db:
+        for column in warehouse.catalog(db, settings.sweep.schemas or [settings.schemas.marts]):
+            if _watched(warehouse, f"{column.schema}.{column.table}"):
+                columns = found.setdefault((column.schema, column.table), [])
+                columns.append((column.name, column.type, column.nullable))
+        if is_set_up(warehouse, db):
+            published = dict(
+                db.tuples("select batch_day, max(_load_ts) from {ops}.loads group by 1")
+            )
+            report.anomalies += inspect.own_failed_loads(db, settings, now)
+
+    def attempt(table: str, work: Callable[[Session], Iterable[Anomaly]]) -> None:
+        try:
+            with warehouse.reading(timeout) as db:
+                report.anomalies.extend(list(work(db)))
+        except Exception as error:  # whatever one table holds, the rest are still swept
+            report.errors[table] = str(Problem.of(error))
+
+    def check(place: tuple[str, str]) -> None:
+        table, columns = ".".join(place), found[place]
+        memory = memories.setdefault(table, Memory(columns))
+        report.anomalies.extend(anomalies.schema_drift(table, memory.columns, columns))
+        hours = (
+            settings.sweep.tables.get(table, WatchedTable()).sla_hours or settings.sweep.sla_hours
+        )
+
+        def contents(db: Session) -> Iterable[Anomaly]:
+            if table in ours and published:
+                sight = inspect.look_at_own(db, place, columns, published)
+            else:
+                sight = inspect.look(db, settings, place, columns, now)
+            stale = list(
+                anomalies.freshness(table, sight, timedelta(hours=hours) + settings.sla, now)
+            )
+            # A stale table's missing rows are the same trouble.
+            return stale or anomalies.row_count(table, sight, memory, now.date())
+
+        attempt(table, contents)
+
+    with ThreadPoolExecutor(warehouse.parallel_reads) as pool:
+        list(pool.map(check, found))
+    if log := settings.sweep.load_log:
+        attempt(log.table, lambda db: inspect.logged_failed_loads(db, settings, log, now))
+    for table in memories.keys() - {".".join(place) for place in found}:
+        if _watched(warehouse, table):
+            report.anomalies += anomalies.schema_drift(table, memories[table].columns, [])
+    report.anomalies.sort(key=lambda anomaly: (anomaly.table, anomaly.kind))
+    report.tables = len(found)
+    return report
+
+
+def sweep(
+    instance: dg.DagsterInstance,
+    warehouse: Warehouse,
+    ours: Collection[str],
+    now: datetime,
+    accept: Collection[str] = (),
+) -> Report:
+    settings = warehouse.settings
+    memories = msgspec.json.decode(recall(instance, KEY) or "{}", type=dict[str, Memory])
+    for table in accept:
+        if not memories.pop(table, None):
+            raise UsageError(f"--accept {table}: no sweep has seen it; write it as schema.table")
+    if accept:
+        examine(warehouse, memories, ours, now)
+        for table in memories.keys() & set(accept):
+            memories[table].level_since = now.date() - timedelta(days=1)
+    report = examine(warehouse, memories, ours, now)
+    remember(instance, KEY, msgspec.json.encode(memories).decode())
+    with incidents.editing(instance, settings) as state:
+        read_journal(instance, settings, state, now)
+        _update_incidents(state, warehouse, report, ours, now)
+        deliver(instance, settings, state, now)
+    report.delivery_errors = state.delivery_errors
+    return report
+
+
+def _update_incidents(
+    state: State, warehouse: Warehouse, report: Report, ours: Collection[str], now: datetime
+) -> None:
+    settings = warehouse.settings
+    explained = any(i.days and not i.key.endswith(":models") for i in state.open)
+    unreadable = [
+        Anomaly(t, UNREADABLE, error, "rights, a lock or its size")
+        for t, error in report.errors.items()
+    ]
+    current = {f"{a.table}: {a.kind}": a for a in (*report.anomalies, *unreadable)}
+    for incident in state.open:
+        table = incident.key.rpartition(": ")[0]
+        if (
+            incident.cause == Cause.HEALTH
+            and incident.key not in current
+            and table not in report.errors
+        ):
+            incident.resolve(now, "the sweep no longer finds it")
+    known = {incident.key for incident in state.open}
+    for key, anomaly in current.items():
+        symptom = anomaly.table in ours and anomaly.kind in ("freshness", "failed-load")
+        if symptom and key not in known and (explained or state.late_checks):
+            continue  # the chain's own incident covers it
+        incident = state.find_or_open(key, Cause.HEALTH, now, now)
+        incident.evidence, incident.likely_cause = anomaly.evidence, anomaly.likely_cause
+        if key not in known:
+            name = f"{now:%Y-%m-%d}-{re.sub(r'[^A-Za-z0-9_.]+', '-', key)[:120]}-{incident.id}.md"
+            path = settings.data_dir / "incidents" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            title = " ".join(wording.headline(settings, incident).split())
+            path.write_text(f"# {title}\n\n{wording.draft(settings, incident)}")

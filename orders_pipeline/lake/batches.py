@@ -1,0 +1,153 @@
+"""How batches lie in the lake. A manifest is written last, so it marks a finished step.
+
+raw/day=D/batch=B/      orders-N.json.zst, products-N.json.zst, manifest.json
+staged/day=D/batch=B/   {orders,order_lines,products,quarantine}-N.parquet, manifest.json
+"""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
+from typing import Literal
+from uuid import uuid4
+
+import msgspec
+import zstandard
+
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.lake.base import Lake
+
+FORMAT = 1
+Area = Literal["raw", "staged"]
+Entity = Literal["orders", "products"]
+
+
+class Part(msgspec.Struct):
+    """Replies as sent, end to end, in one zstd file."""
+
+    key: str
+    entity: Entity
+    pages: list[tuple[int, datetime]]  # each reply's length and when it was fetched
+
+
+class RawBatch(msgspec.Struct):
+    batch_id: str
+    day: date
+    began_at: datetime
+    finished_at: datetime
+    source_kind: str
+    timezone: str
+    parts: list[Part]
+    records: int
+    distinct: int
+    source_count: int | None
+    lists_whole_day: bool
+    repair: bool
+    format: int = FORMAT
+
+
+class StagedFile(msgspec.Struct):
+    key: str
+    size: int
+
+
+class StagedBatch(msgspec.Struct):
+    raw: RawBatch
+    staged_at: datetime
+    files: dict[str, list[StagedFile]]
+    columns: dict[str, list[str]]
+    fetched: int
+    lines: int
+    quarantined: int
+    without_id: int
+    fields: dict[str, bool]  # every key seen, and whether all of its parents had it
+    format: int = FORMAT
+
+
+def new_batch_id(day: date, now: datetime) -> str:
+    """Sorts by day and then by age, which also lets warehouses skip other batches' blocks."""
+    return f"{day:%Y%m%d}-{now:%Y%m%dT%H%M%S%f}-{uuid4().hex[:6]}"
+
+
+def day_of(batch_id: str) -> date:
+    return date.fromisoformat(batch_id[:8])
+
+
+def began_at(batch_id: str) -> datetime:
+    return datetime.strptime(batch_id.split("-")[1], "%Y%m%dT%H%M%S%f").replace(tzinfo=UTC)
+
+
+def id_in(key: str) -> str | None:
+    found = re.search(r"/batch=(\d{8}-\d{8}T\d{12}-\w+)/", key)
+    return found[1] if found else None
+
+
+def folder(area: Area, batch_id: str) -> str:
+    return f"{area}/day={day_of(batch_id)}/batch={batch_id}"
+
+
+def newest(lake: Lake, day: date) -> str | None:
+    finished = [key for key in lake.keys(f"raw/day={day}") if key.endswith("/manifest.json")]
+    return id_in(finished[-1]) if finished else None
+
+
+def write_manifest(lake: Lake, area: Area, batch_id: str, batch: RawBatch | StagedBatch) -> None:
+    lake.write(f"{folder(area, batch_id)}/manifest.json", msgspec.json.encode(batch))
+
+
+def read_raw(lake: Lake, batch_id: str) -> RawBatch:
+    return msgspec.json.decode(_manifest(lake, "raw", batch_id), type=RawBatch)
+
+
+def read_staged(lake: Lake, batch_id: str) -> StagedBatch | None:
+    if f"{folder('staged', batch_id)}/manifest.json" not in lake.keys(folder("staged", batch_id)):
+        return None
+    return msgspec.json.decode(_manifest(lake, "staged", batch_id), type=StagedBatch)
+
+
+def _manifest(lake: Lake, area: Area, batch_id: str) -> bytes:
+    content = lake.read(f"{folder(area, batch_id)}/manifest.json")
+    if msgspec.json.decode(content)["format"] > FORMAT:
+        raise Problem(Cause.LAKE, f"batch {batch_id} was written by a newer release; upgrade")
+    return content
+
+
+class PartWriter:
+    """Compresses replies as they come, and stores a part whenever one is full."""
+
+    PART_BYTES = 32_000_000
+
+    def __init__(self, lake: Lake, batch_id: str, entity: Entity) -> None:
+        self._lake, self._entity = lake, entity
+        self._prefix = f"{folder('raw', batch_id)}/{entity}"
+        self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self._frames: list[bytes] = []
+        self._pages: list[tuple[int, datetime]] = []
+        self._parts: list[Part] = []
+
+    def add(self, body: bytes, fetched_at: datetime) -> None:
+        self._frames.append(self._compressor.compress(body))
+        self._pages.append((len(body), fetched_at))
+        if sum(length for length, _ in self._pages) >= self.PART_BYTES:
+            self.finish()
+
+    def finish(self) -> list[Part]:
+        if self._pages:
+            key = f"{self._prefix}-{uuid4().hex[:12]}.json.zst"
+            self._lake.write(key, b"".join(self._frames))
+            self._parts.append(Part(key, self._entity, self._pages))
+            self._frames, self._pages = [], []
+        return self._parts
+
+
+def read_pages(lake: Lake, part: Part) -> Iterator[tuple[bytes, datetime]]:
+    stream = zstandard.ZstdDecompressor().stream_reader(
+        lake.read(part.key), read_across_frames=True
+    )
+    for length, fetched_at in part.pages:
+        try:
+            body = stream.read(length)
+        except zstandard.ZstdError:
+            body = b""
+        if len(body) != length:
+            raise Problem(Cause.LAKE, f"{lake.url(part.key)} is damaged; extract the day again")
+        yield body, fetched_at

@@ -1,0 +1,57 @@
+"""A lake in a local folder."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from uuid import uuid4
+
+from orders_pipeline.lake.base import Lake
+
+
+class FolderLake(Lake):
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def url(self, key: str) -> str:
+        return str(self.root / key)
+
+    def write(self, key: str, content: bytes) -> None:
+        self._swap_in(key, lambda aside: aside.write_bytes(content))
+
+    def upload(self, key: str, file: Path) -> None:
+        self._swap_in(key, lambda aside: shutil.move(file, aside))
+
+    def _swap_in(self, key: str, fill: Callable[[Path], object]) -> None:
+        target = self.root / key
+        aside = target.with_name(f".{uuid4().hex}.tmp")
+        with self._explaining("write", key):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                fill(aside)
+                with aside.open("rb") as file:
+                    os.fsync(file.fileno())
+                aside.replace(target)
+            finally:
+                aside.unlink(missing_ok=True)
+
+    def read(self, key: str) -> bytes:
+        with self._explaining("read", key):
+            return (self.root / key).read_bytes()
+
+    def local_copy(self, key: str, scratch: Path) -> Path:
+        with self._explaining("read", key):
+            return (self.root / key).resolve(strict=True)
+
+    def keys(self, folder: str) -> list[str]:
+        with self._explaining("list", folder):
+            files = (path for path in (self.root / folder).rglob("*") if path.is_file())
+            return sorted(path.relative_to(self.root).as_posix() for path in files)
+
+    def delete(self, keys: list[str]) -> None:
+        for key in keys:
+            with self._explaining("delete", key):
+                path = self.root / key
+                path.unlink(missing_ok=True)
+                if path.parent != self.root and not any(path.parent.iterdir()):
+                    path.parent.rmdir()

@@ -1,0 +1,143 @@
+"""Read the settings as people write them, and name the key when one is wrong."""
+
+import difflib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+from dotenv import dotenv_values
+from pydantic import ValidationError
+
+from orders_pipeline.errors import UsageError
+from orders_pipeline.settings.model import Settings
+from orders_pipeline.settings.source import merge
+
+PREFIX = "ORDERS_"
+MAX_FILE_BYTES = 1_000_000
+
+
+def load_settings() -> Settings:
+    variables = _variables()
+    named = variables.pop("ORDERS_CONFIG", "")
+    path = Path(named or "orders.yaml")
+    given = _read_yaml(path) if named or path.exists() else {}
+    for name, value in sorted(variables.items()):
+        given = merge(given, _nested(name, value))
+    return parse_settings(given)
+
+
+def parse_settings(given: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(_without_blanks(given))
+    except ValidationError as error:
+        raise UsageError(_explain(error)) from None
+
+
+def _variables() -> dict[str, str]:
+    try:
+        dotenv = dotenv_values(".env", encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f".env cannot be read as UTF-8 text: {error}") from None
+    for name, value in dotenv.items():
+        # `dagster dev` lets .env win, so a difference would split the CLI from the UI.
+        if value is not None and os.environ.setdefault(name, value) != value:
+            if name.startswith(PREFIX) or name == "DAGSTER_HOME":
+                raise UsageError(f"{name} is set differently in the shell and in .env; keep one")
+    # Kubernetes adds ORDERS_X_SERVICE_HOST, ORDERS_X_PORT… for each service named orders-x.
+    services = tuple(
+        name.removesuffix("SERVICE_HOST") + suffix
+        for name in os.environ
+        if name.endswith("_SERVICE_HOST")
+        for suffix in ("SERVICE_", "PORT")
+    )
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(PREFIX) and not name.startswith(services)
+    }
+
+
+def _nested(name: str, text: str) -> Any:
+    value: Any = text
+    if text.startswith(("[", "{")) and not name.endswith(("SECRET", "PASSWORD", "TOKEN", "KEY")):
+        try:
+            value = json.loads(text, parse_int=str, parse_float=str)
+        except ValueError:
+            raise UsageError(f"{name} starts like JSON but is not valid JSON") from None
+    for key in reversed(name.removeprefix(PREFIX).lower().split("__")):
+        value = {key: value}
+    return value
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as typed: YAML would read 02:00 as 120, 007 as 7 and NO as false."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [rule for rule in rules if rule[0].endswith(":null")]
+        for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):  # a few nested ones expand without bound
+            mark = self.peek_event().start_mark  # type: ignore[no-untyped-call]
+            raise yaml.MarkedYAMLError(
+                problem="quote a value that starts with *", problem_mark=mark
+            )
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = []
+        for key, value in node.value:
+            problem = f"{key.value} is set twice" if key.value in seen else None
+            if str(key.value).endswith("_channel") and value.value == "" and not value.style:
+                problem = f'{key.value} has no value: quote a "#name", or write "" for off'
+            if problem:
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.append(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UsageError(f"{path} is over 1 MB, which is too large for a settings file")
+        given = yaml.load(path.read_bytes(), _TextLoader) or {}
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:  # its own message quotes the line, which may be a secret
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UsageError(f"{path}, line {line}: {error.problem}") from None
+    except yaml.YAMLError:
+        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deeply") from None
+    if not isinstance(given, dict):
+        raise UsageError(f"{path} must hold `key: value` lines")
+    return given
+
+
+def _without_blanks(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A blank value means the default; for a schedule or a path in a reply, it means none."""
+    return {
+        key: _without_blanks(value) if isinstance(value, Mapping) else value
+        for key, value in given.items()
+        if value is not None and (value != "" or str(key).endswith(("cron", "records", "total")))
+    }
+
+
+def _explain(error: ValidationError) -> str:
+    errors = error.errors(include_input=False)
+    first = next((e for e in errors if e["type"] == "extra_forbidden"), errors[-1])
+    keys = [str(key) for key in first["loc"] if "[" not in str(key)]
+    message = first["msg"].removeprefix("Value error, ")
+    if first["type"] == "extra_forbidden":
+        schema = Settings.model_json_schema()
+        known = {key for part in (schema, *schema["$defs"].values()) for key in part["properties"]}
+        close = difflib.get_close_matches(keys[-1], known - {keys[-1]}, n=1)
+        message = "no such setting" + (f"; did you mean {close[0]}?" if close else "")
+    if not keys:
+        return message
+    return f"{'.'.join(keys)} ({PREFIX}{'__'.join(keys).upper()}): {message}"

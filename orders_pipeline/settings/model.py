@@ -1,0 +1,300 @@
+"""Every setting, with its default. docs/settings.md explains each."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+from urllib.parse import unquote, urlsplit
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+
+from orders_pipeline import days
+from orders_pipeline.errors import keep_secret
+from orders_pipeline.settings.source import SourceSettings
+from orders_pipeline.settings.values import (
+    HttpUrl,
+    Identifier,
+    Names,
+    Secret,
+    Section,
+    ZoneName,
+    split_commas,
+)
+
+Env = Literal["dev", "staging", "prod"]
+Step = Literal["extract", "stage", "transform", "quality", "load", "report", "export", "models"]
+STEPS: tuple[Step, ...] = get_args(Step)
+Severity = Literal["error", "warn"]
+
+
+def _padded_hour(value: Any) -> Any:
+    return re.sub(r"^(\d):", r"0\1:", value) if isinstance(value, str) else value
+
+
+def shipped(name: str) -> Path:
+    """A file that lies beside the package in a checkout, and inside it in a wheel."""
+    package = Path(__file__).parent.parent
+    return package / "shipped" / name if (package / "shipped").exists() else package.parent / name
+
+
+class Schedule(Section):
+    at: Annotated[time, BeforeValidator(_padded_hour)] = time(2)
+    sla_minutes: float = Field(90, gt=0)
+    hung_minutes: float = Field(60, gt=0)
+    days_per_run: int = Field(92, ge=1)
+
+
+class Schemas(Section):
+    raw: Identifier = "raw"
+    staging: Identifier = "staging"
+    marts: Identifier = "marts"
+    ops: Identifier = "ops"
+    audit: Identifier = "audit"
+
+
+class WarehouseSettings(Section):
+    url: SecretStr | None = None
+    password: Secret | None = None
+    iam_role: str = Field("default", pattern=r"^(default|arn:[\w:/+=,.@-]+)$")
+    cluster_id: str | None = None
+    workgroup: str | None = None
+    statement_timeout_seconds: float = Field(3600, gt=0)
+    wait_seconds: float = Field(3600, ge=0)
+    disk_gigabytes: float | None = Field(None, gt=0)
+
+    @field_validator("url")
+    @classmethod
+    def _known_engine(cls, url: SecretStr) -> SecretStr:
+        parts = urlsplit(url.get_secret_value().strip().rstrip("/"))
+        if parts.scheme not in ("postgresql", "postgres", "redshift"):
+            raise ValueError("must start with postgresql:// or redshift://; unset, it is DuckDB")
+        try:
+            complete = parts.hostname and parts.port != 0 and re.fullmatch("/[^/@]+", parts.path)
+        except ValueError:
+            complete = None
+        if not complete:
+            raise ValueError(
+                "must look like scheme://user:password@host:port/database, "
+                "with any / ? # or @ in the password percent-encoded"
+            )
+        keep_secret(parts.password or "")
+        keep_secret(unquote(parts.password or ""))
+        return SecretStr(parts.geturl())
+
+
+class LakeSettings(Section):
+    url: str | None = Field(None, pattern=r"^(s3://[^/]+.*|file://.+|[^:]+)$")
+
+
+class Retention(Section):
+    staging_days: int = Field(30, ge=1)
+    lake_days: int | None = Field(None, ge=1)
+
+
+class Checks(Section):
+    min_rows: int = Field(0, ge=0)
+    severity: dict[str, Severity] = {}
+
+
+class StepRetries(Section):
+    max: int | None = Field(None, ge=0)
+    delay_seconds: float | None = Field(None, ge=0)
+
+
+class Retries(Section):
+    max: int = Field(3, ge=0)
+    delay_seconds: float = Field(30, ge=0)
+    extract: StepRetries = StepRetries()
+    stage: StepRetries = StepRetries()
+    transform: StepRetries = StepRetries()
+    quality: StepRetries = StepRetries()
+    load: StepRetries = StepRetries()
+    report: StepRetries = StepRetries()
+    export: StepRetries = StepRetries()
+    models: StepRetries = StepRetries()
+
+    def of(self, step: Step) -> tuple[int, float]:
+        own: StepRetries = getattr(self, step)
+        return (
+            self.max if own.max is None else own.max,
+            self.delay_seconds if own.delay_seconds is None else own.delay_seconds,
+        )
+
+
+class Slack(Section):
+    token: Secret | None = None
+    api_url: HttpUrl = "https://slack.com/api"
+    failure_channel: str | dict[Env, str] = ""
+    retry_channel: str | dict[Env, str] = ""
+
+    def channel(self, kind: Literal["failure", "retry"], env: Env) -> str:
+        named = self.failure_channel if kind == "failure" else self.retry_channel
+        return (named if isinstance(named, str) else named.get(env, "")) if self.token else ""
+
+
+class PagerDuty(Section):
+    routing_key: Secret | None = None
+    api_url: HttpUrl = "https://events.pagerduty.com/v2/enqueue"
+
+
+class GitHub(Section):
+    repo: str | None = Field(None, pattern=r"^[\w.-]+/[\w.-]+$")
+    token: Secret | None = None
+    api_url: HttpUrl = "https://api.github.com"
+
+
+class Contacts(Section):
+    """A Slack member id (U…) or group id (S…) is mentioned; anything else is shown as text."""
+
+    on_call: str = ""
+    lead: str = ""
+    manager: str = ""
+    api_team: str = ""
+    devops: str = ""
+    dba: str = ""
+
+
+class Alerts(Section):
+    ui_url: HttpUrl = "http://127.0.0.1:3000"
+    runbook_url: str = "docs/runbook.md"
+    command_prefix: str = ""
+    heartbeat_url: Secret | None = None
+
+
+class WatchedTable(Section):
+    sla_hours: float | None = Field(None, gt=0)
+    timestamp_column: str | None = None
+    date_column: str | None = None
+
+
+class LoadLog(Section):
+    table: str = Field(pattern=r"^[^.]+\..+$")
+    table_column: str = "table_name"
+    status_column: str = "status"
+    started_column: str = "started_at"
+    error_column: str = "error"
+    success: Names = ("success", "succeeded", "completed", "ok", "done")
+    running: Names = ("running", "started", "pending")
+
+
+class Sweep(Section):
+    cron: str = "15 * * * *"
+    schemas: Names = ()
+    exclude: Names = ()
+    sla_hours: float = Field(24, gt=0)
+    timeout_seconds: float = Field(30, gt=0)
+    tables: dict[str, WatchedTable] = {}
+    load_log: LoadLog | None = None
+
+
+class Prices(Section):
+    run_hour: Decimal | None = Field(None, ge=0)
+    rpu_hour: Decimal | None = Field(None, ge=0)
+    currency: str = "USD"
+
+
+class Reconcile(Section):
+    counts_cron: str = "0 6 * * *"
+    counts_days: int = Field(30, ge=1)
+    contents_cron: str = "0 7 * * 0"
+    contents_days: int = Field(7, ge=1)
+
+
+class Faults(Section):
+    down: bool = False
+    rate_limited: bool = False
+    rotated_secret: str | None = None
+    flaky_share: float = Field(0, ge=0, le=1)
+    latency_seconds: float = Field(0, ge=0)
+    requests_per_second: int | None = Field(None, ge=1)
+    bad_total_days: Annotated[tuple[date, ...], BeforeValidator(split_commas)] = ()
+    renamed_tax: bool = False
+
+
+class Demo(Section):
+    orders_per_day: int = Field(400, ge=0)
+    seed: int = 1
+    client_secret: str = "demo-secret"
+    faults: Faults = Faults()
+
+
+class Settings(Section):
+    home: Path = Path(".orders")
+    env: Env = "dev"
+    start_date: date = date(2026, 1, 1)
+    timezone: ZoneName = "UTC"
+    owners: Names = ("team:data-engineering",)
+    dbt_project: Path = shipped("dbt_project")
+    schedule: Schedule = Schedule()
+    source: SourceSettings = Field(default_factory=lambda: SourceSettings.model_validate({}))
+    warehouse: WarehouseSettings = WarehouseSettings()
+    schemas: Schemas = Schemas()
+    lake: LakeSettings = LakeSettings()
+    retention: Retention = Retention()
+    checks: Checks = Checks()
+    retries: Retries = Retries()
+    slack: Slack = Slack()
+    pagerduty: PagerDuty = PagerDuty()
+    github: GitHub = GitHub()
+    contacts: Contacts = Contacts()
+    alerts: Alerts = Alerts()
+    sweep: Sweep = Sweep()
+    prices: Prices = Prices()
+    reconcile: Reconcile = Reconcile()
+    demo: Demo = Demo()
+
+    @model_validator(mode="after")
+    def _safe(self) -> Self:
+        real = self.warehouse.url or self.lake.url or self.source.model_fields_set & _LOGIN
+        if self.is_demo and (real or self.env != "dev" or self.source.kind != "orders_api"):
+            raise ValueError(
+                "source.url (ORDERS_SOURCE__URL) is not set; the demo runs only in dev, "
+                "with no warehouse, lake or other source setting"
+            )
+        if self.env == "prod" and "start_date" not in self.model_fields_set:
+            raise ValueError("start_date (ORDERS_START_DATE) is required in prod")
+        if (self.warehouse.url and self.engine == "redshift") and not self.lake_is_s3:
+            raise ValueError("lake.url must be s3://bucket/prefix: Redshift loads only from S3")
+        if self.github.repo and not self.github.token:
+            raise ValueError("github.token is required with github.repo")
+        return self
+
+    @property
+    def is_demo(self) -> bool:
+        return self.source.url is None
+
+    @property
+    def engine(self) -> Literal["duckdb", "postgres", "redshift"]:
+        if not self.warehouse.url:
+            return "duckdb"
+        return "redshift" if self.warehouse.url.get_secret_value()[0] == "r" else "postgres"
+
+    @property
+    def lake_is_s3(self) -> bool:
+        return (self.lake.url or "").startswith("s3://")
+
+    @property
+    def data_dir(self) -> Path:
+        home = self.home.expanduser().resolve()
+        return home / "demo" if self.is_demo else home
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    @property
+    def sla(self) -> timedelta:
+        return timedelta(minutes=self.schedule.sla_minutes)
+
+    @property
+    def runs_unasked(self) -> bool:
+        """Whether schedules start on. A laptop must not call a real shop at night."""
+        return self.is_demo or self.env != "dev"
+
+    def due_day(self, now: datetime) -> date:
+        return days.due_day(now, self.schedule.at, self.zone)
+
+
+_LOGIN = {"client_id", "client_secret", "secret_id"}

@@ -1,0 +1,145 @@
+"""Credentials, from the settings or Secrets Manager, and how each scheme presents them."""
+
+import base64
+import hashlib
+import hmac
+import json
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+import httpx
+
+from orders_pipeline.errors import Cause, Problem, keep_secret
+from orders_pipeline.settings.source import SourceSettings
+from orders_pipeline.settings.values import reveal
+
+RENEW_AT_SHARE = 0.9
+FetchToken = Callable[[dict[str, str], dict[str, str]], Any]  # form and headers, to the reply
+
+
+@dataclass(frozen=True, repr=False)
+class Credentials:
+    client_id: str
+    client_secret: str
+    expires_at: datetime | None = None
+
+
+def read_credentials(settings: SourceSettings) -> Credentials:
+    if settings.secret_id:
+        return _from_secrets_manager(settings.secret_id)
+    expires = settings.secret_expires and datetime.fromisoformat(f"{settings.secret_expires}T00Z")
+    return Credentials(settings.client_id or "", reveal(settings.client_secret), expires)
+
+
+def _from_secrets_manager(secret_id: str) -> Credentials:
+    from botocore.exceptions import BotoCoreError, ClientError
+    from dagster_aws.secretsmanager import SecretsManagerResource
+
+    try:
+        reply = SecretsManagerResource().get_client().get_secret_value(SecretId=secret_id)
+        secret = json.loads(reply["SecretString"])
+        expires = secret.get("expires_at") and datetime.fromisoformat(secret["expires_at"])
+        return Credentials(
+            str(secret.get("client_id", "")),
+            keep_secret(secret["client_secret"].strip()),
+            expires.astimezone() if expires else None,
+        )
+    except (BotoCoreError, ClientError) as error:
+        message = f"cannot read secret {secret_id} from Secrets Manager: {error}"
+        raise Problem(Cause.AUTH, message, transient=isinstance(error, BotoCoreError)) from None
+    except (ValueError, KeyError, AttributeError, TypeError):
+        message = (
+            f"secret {secret_id} must be JSON with client_id and client_secret, "
+            "and an ISO time in expires_at if it has one"
+        )
+        raise Problem(Cause.AUTH, message) from None
+
+
+def _basic(user: str, password: str) -> str:
+    return "Basic " + keep_secret(base64.b64encode(f"{user}:{password}".encode()).decode())
+
+
+class Signer:
+    def __init__(self, settings: SourceSettings, fetch_token: FetchToken) -> None:
+        self._settings, self._auth, self._fetch_token = settings, settings.auth, fetch_token
+        self._lock = threading.Lock()
+        self._credentials: Credentials | None = None
+        self._token = ""
+        self._renew_at = 0.0
+        self._generation = 0
+
+    def sign(self, request: httpx.Request) -> int:
+        """Add the credentials. The result tells `refused` which ones were used."""
+        if self._auth.type == "none":
+            return 0
+        with self._lock:
+            if not self._credentials or time.monotonic() >= self._renew_at:
+                self._log_in()
+            assert self._credentials
+            if self._auth.type == "oauth1":
+                _sign_oauth1(request, self._credentials)
+            elif self._auth.header:
+                request.headers[self._auth.header] = self._token
+            else:
+                scheme = "" if self._auth.type == "basic" else "Bearer "
+                request.headers["Authorization"] = scheme + self._token
+            return self._generation
+
+    def refused(self, generation: int) -> None:
+        with self._lock:
+            if generation == self._generation:  # else another thread has renewed them already
+                self._credentials = None
+
+    def _log_in(self) -> None:
+        credentials = read_credentials(self._settings)  # afresh, so that a rotation is picked up
+        lifetime = float("inf")
+        if self._auth.type == "oauth":
+            token, lifetime = self._oauth(credentials)
+        elif self._auth.type in ("basic", "oauth1"):
+            token = _basic(credentials.client_id, credentials.client_secret)
+        else:
+            token = credentials.client_secret
+        if not (token.isascii() and token.isprintable()):
+            raise Problem(Cause.AUTH, "the key or token holds characters that no header can carry")
+        self._token, self._credentials = token, credentials
+        self._renew_at = time.monotonic() + lifetime * RENEW_AT_SHARE
+        self._generation += 1
+
+    def _oauth(self, credentials: Credentials) -> tuple[str, float]:
+        form, headers = {"grant_type": "client_credentials"}, {}
+        if self._auth.scope:
+            form["scope"] = self._auth.scope
+        user, password = credentials.client_id, credentials.client_secret
+        encoded = keep_secret(quote_plus(password))
+        if self._auth.credentials_in == "basic":  # RFC 6749 2.3.1: form-encoded, then Base64
+            headers["Authorization"] = _basic(quote_plus(user), encoded)
+        else:
+            form |= {"client_id": user, "client_secret": password}
+        reply = self._fetch_token(form, headers)
+        try:
+            return keep_secret(reply["access_token"]), float(reply.get("expires_in") or "inf")
+        except (KeyError, TypeError, ValueError):
+            raise Problem(Cause.AUTH, "the token endpoint's reply has no access_token") from None
+
+
+def _sign_oauth1(request: httpx.Request, credentials: Credentials) -> None:
+    """One-legged OAuth 1.0a, which WooCommerce requires over plain HTTP."""
+    params = {
+        **request.url.params,
+        "oauth_consumer_key": credentials.client_id,
+        "oauth_nonce": secrets.token_hex(16),
+        "oauth_signature_method": "HMAC-SHA256",
+        "oauth_timestamp": str(int(time.time())),
+    }
+    query = "&".join(f"{quote(k, '')}={quote(v, '')}" for k, v in sorted(params.items()))
+    parts = (request.method, str(request.url.copy_with(query=None)), query)
+    message = "&".join(quote(part, "") for part in parts)
+    digest = hmac.digest(f"{credentials.client_secret}&".encode(), message.encode(), hashlib.sha256)
+    params["oauth_signature"] = base64.b64encode(digest).decode()
+    request.url = request.url.copy_with(params=params)

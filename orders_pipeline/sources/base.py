@@ -1,0 +1,143 @@
+"""What the pipeline asks of a source."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.settings.source import SourceSettings
+from orders_pipeline.sources.http import Api
+from orders_pipeline.sources.mapping import Mapper
+
+T = TypeVar("T")
+SAMPLE_SIZE = 40
+
+
+@dataclass(frozen=True)
+class Window:
+    """Orders with since <= time < before, for each bound that is set."""
+
+    updated_since: datetime | None = None
+    updated_before: datetime | None = None
+    created_since: datetime | None = None
+    created_before: datetime | None = None
+    deleted: bool = False
+
+    def split(self, count: int, resolution: timedelta) -> list["Window"]:
+        """Cut along creation time if it is bounded: an edit cannot move an order across that."""
+        kind = "created" if self.created_since else "updated"
+        since, before = getattr(self, f"{kind}_since"), getattr(self, f"{kind}_before")
+        steps = (before - since) // resolution
+        cuts = {since + resolution * (steps * n // count) for n in range(count)}
+        return [
+            replace(self, **{f"{kind}_since": start, f"{kind}_before": end})
+            for start, end in pairwise([*sorted(cuts), before])
+        ]
+
+
+@dataclass
+class Page:
+    body: bytes
+    fetched_at: datetime
+    ids: Sequence[Hashable]  # None where a record has no id
+    times: list[tuple[datetime | None, datetime | None]]  # a sample of (updated, created)
+    total: int | None
+    next: Any = None
+
+
+def sample(records: Sequence[T]) -> list[T]:
+    return [*records[:: max(1, len(records) // SAMPLE_SIZE)], *records[-1:]]
+
+
+class Source(ABC):
+    def __init__(self, settings: SourceSettings) -> None:
+        self.settings = settings
+        self.mapper = Mapper(settings)
+        self.page_size = settings.paging.size
+
+    @cached_property
+    def api(self) -> Api:
+        return Api(self.settings)
+
+    def close(self) -> None:
+        if "api" in self.__dict__:
+            self.api.close()
+
+    @abstractmethod
+    def _pages(self, window: Window) -> Iterator[Page]: ...
+
+    @abstractmethod
+    def count(self, window: Window) -> int | None:
+        """How many orders count as sales in the window, from one request."""
+
+    @abstractmethod
+    def orders(self, body: bytes) -> list[Any]:
+        """A stored page's records, as the source shapes them."""
+
+    def catalogue(self) -> Iterator[Page]:
+        return iter(())
+
+    def products(self, body: bytes) -> list[Any]:
+        return []
+
+    def refuse_if_out_of_reach(self, start: datetime, now: datetime) -> None:  # noqa: B027
+        """Raise where the source would answer a day that it cannot see with nothing."""
+
+    def pages(self, window: Window) -> Iterator[Page]:
+        return self._bounded(self._pages(window))
+
+    def _bounded(self, pages: Iterator[Page]) -> Iterator[Page]:
+        limit = self.settings.limits.pages
+        followed = set()
+        for number, page in enumerate(pages, start=1):
+            if number > limit:
+                raise Problem(Cause.SOURCE, f"a listing passed {limit} pages (source.limits.pages)")
+            if page.next is not None and hash(page.next) in followed:
+                raise Problem(Cause.SOURCE, f"the source's cursor loops: page {number} repeats one")
+            followed.add(hash(page.next))
+            yield page
+
+    def shrink_page(self) -> None:
+        self.page_size = max(self.page_size // 2, min(self.page_size, 10))
+
+    def _page(self, body: bytes, at: datetime, records: list[Any], total: int | None) -> Page:
+        ids = [self.mapper.order_id(record) for record in records]
+        return Page(body, at, ids, [self.mapper.times(r) for r in sample(records)], total)
+
+    @property
+    def resolution(self) -> timedelta:
+        """The finest step that the window's format can express."""
+        form = self.settings.window.format
+        if "%" not in form or any(code in form for code in ("%S", "%T", "%X")):
+            return timedelta(seconds=1)
+        return timedelta(minutes=1) if "%M" in form else timedelta(days=1)
+
+    @property
+    def filters_created(self) -> bool:
+        return bool(self.settings.window.created_since)
+
+    @property
+    def filters_updated(self) -> bool:
+        return self.settings.window.updated_since not in (None, self.settings.window.created_since)
+
+    def lost_checks(self) -> list[str]:
+        """What this source cannot be checked for, and why."""
+        has_count = self.settings.total or self.settings.kind == "shopify"
+        lost = {
+            "no count: source_count is off, and reconcile must list every order": not has_count,
+            "no catalogue: sku_is_in_catalogue is off, and dim_products stays empty": (
+                not self.settings.catalogue
+            ),
+            "no filter on creation time: deletions are not followed, and reconcile cannot run": (
+                not self.filters_created
+            ),
+            "no filter on change time: only reconcile --deep finds later changes": (
+                not self.filters_updated
+            ),
+            "no lines: lines_add_up_to_subtotal is off": not self.mapper.has_lines,
+        }
+        return [text for text, applies in lost.items() if applies]

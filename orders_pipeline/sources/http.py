@@ -1,0 +1,185 @@
+"""One HTTP client for every source: paced, signed, bounded and retried."""
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
+import httpx
+
+from orders_pipeline.days import utc_now
+from orders_pipeline.errors import Cause, Problem, scrub
+from orders_pipeline.settings.source import SourceSettings
+from orders_pipeline.sources.auth import Signer
+from orders_pipeline.sources.pacing import Pacer, retry_after
+from orders_pipeline.sources.replies import decode
+
+T = TypeVar("T")
+RENEWALS = 3
+REDIRECTS = 5
+logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs whole URLs
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: httpx.Headers
+    links: dict[str | None, dict[str, str]]
+    body: bytes
+    fetched_at: datetime
+
+
+class Throttled(Exception):
+    """Raised by a reader that finds a refusal inside a 200."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self.seconds = seconds
+
+
+class Unavailable(Exception):
+    """A fault that the same request may not meet again."""
+
+
+class Api:
+    def __init__(self, settings: SourceSettings) -> None:
+        self.settings = settings
+        self.base = httpx.URL(settings.url or "")
+        self.answered = False
+        self.pacer = Pacer(settings)
+        self._signer = Signer(settings, self._fetch_token)
+        self._client = httpx.Client(
+            timeout=settings.timeout_seconds,
+            headers={"Accept": "application/json", "User-Agent": "orders-pipeline"},
+            trust_env=self.base.host not in ("127.0.0.1", "localhost"),  # no proxy for loopback
+        )
+
+    def close(self) -> None:
+        self.pacer.stopped.set()
+        self._client.close()
+
+    def request(self, method: str, target: str, **options: Any) -> httpx.Request:
+        if "://" not in target:
+            target = f"{self.settings.url}/{target.lstrip('/')}" if target else str(self.base)
+        params = options.pop("params", {})
+        url = httpx.URL(target).copy_merge_params(params) if params else target
+        return self._client.build_request(method, url, **options)
+
+    def on_own_host(self, current: httpx.URL, link: str) -> str:
+        """A link from a reply, on our own scheme. Credentials go to no other host."""
+        url = current.join(link)
+        if (url.host, url.port) != (self.base.host, self.base.port):
+            message = f"the source points to another host, {url.netloc.decode()}; not followed"
+            raise Problem(Cause.SOURCE, f"{message}. If that is its address, set source.url to it")
+        return str(url.copy_with(scheme=self.base.scheme))
+
+    def call(
+        self,
+        build: Callable[[], httpx.Request],
+        read: Callable[[Reply], T],
+        *,
+        shrink: Callable[[], None] | None = None,
+        signed: bool = True,
+    ) -> T:
+        """Send until `read` accepts the reply. `shrink` is called after repeated failures."""
+        failures = throttles = renewals = 0
+        while True:
+            request = build()
+            what = f"{request.method} {request.url.path}"
+            try:
+                reply, generation = self._follow(request, signed)
+                if reply.status == 401 and signed and renewals < RENEWALS:
+                    renewals += 1
+                    self._signer.refused(generation)
+                    continue
+                self._raise_for_status(reply, what, signed)
+                try:
+                    self.answered |= signed
+                    return read(reply)
+                except ValueError:
+                    raise Unavailable("the reply is cut off, or is not JSON") from None
+            except Throttled as throttled:
+                throttles += 1
+                if throttles >= 2 * self.settings.attempts:
+                    message = f"{what} was refused by the rate limit {throttles} times (HTTP 429)"
+                    raise Problem(Cause.RATE_LIMIT, message, transient=True) from None
+                self.pacer.pause(throttled.seconds or self._backoff(throttles))
+            except (Unavailable, httpx.RequestError) as error:
+                failures += 1
+                if failures >= self.settings.attempts:
+                    name = "" if isinstance(error, Unavailable) else f"{type(error).__name__}: "
+                    message = f"{what} at {request.url.host} failed {failures} times: {name}{error}"
+                    raise Problem(Cause.SOURCE, message, transient=True) from None
+                if shrink and failures >= 2:
+                    shrink()
+                self.pacer.stopped.wait(self._backoff(failures))
+
+    def _backoff(self, attempt: int) -> float:
+        return min(self.settings.backoff_seconds * 2.0 ** (attempt - 1), 30) * random.uniform(
+            0.5, 1
+        )
+
+    def _follow(self, request: httpx.Request, signed: bool) -> tuple[Reply, int]:
+        for _ in range(REDIRECTS):
+            if not signed:
+                return self._send(request), 0
+            with self.pacer.turn():
+                generation = self._signer.sign(request)
+                reply = self._send(request)
+                self.pacer.hear(reply.headers)
+            if reply.status not in (301, 302, 303, 307, 308) or "location" not in reply.headers:
+                return reply, generation
+            target = self.on_own_host(request.url, reply.headers["location"])
+            request = httpx.Request(
+                request.method, target, headers=request.headers, content=request.content
+            )
+        raise Problem(
+            Cause.SOURCE, "the source keeps redirecting; is source.url its https address?"
+        )
+
+    def _send(self, request: httpx.Request) -> Reply:
+        limit = self.settings.limits.reply_megabytes
+        fetched_at, deadline = utc_now(), time.monotonic() + 2 * self.settings.timeout_seconds
+        request.extensions["timeout"] = self._client.timeout.as_dict()
+        response = self._client.send(request, stream=True)
+        chunks, size = [], 0
+        try:
+            for chunk in response.iter_bytes():
+                chunks.append(chunk)
+                if (size := size + len(chunk)) > limit * 1_000_000:
+                    message = f"a reply is over {limit} MB (source.limits.reply_megabytes)"
+                    raise Problem(Cause.SOURCE, f"{message}; lower source.paging.size")
+                if time.monotonic() > deadline:
+                    raise Unavailable("the reply trickled in for too long")
+        finally:
+            response.close()
+        body = b"".join(chunks)
+        return Reply(response.status_code, response.headers, response.links, body, fetched_at)
+
+    def _raise_for_status(self, reply: Reply, what: str, signed: bool) -> None:
+        if reply.status < 300:
+            return
+        if reply.status == 429:
+            if not signed:  # token requests bypass the pacer
+                self.pacer.stopped.wait(min(retry_after(reply.headers) or 1, 60))
+            raise Throttled(retry_after(reply.headers))
+        if reply.status >= 500 or reply.status == 408:
+            self.pacer.pause(
+                min(retry_after(reply.headers) or 0, self.settings.limits.wait_seconds)
+            )
+            raise Unavailable(f"HTTP {reply.status}")
+        said = " ".join(scrub(reply.body[:10_000].decode(errors="replace")).split())[:200]
+        refused = reply.status in (401, 403) or (reply.status == 400 and not signed)
+        raise Problem(
+            Cause.AUTH if refused else Cause.SOURCE, f"{what} answered HTTP {reply.status}: {said}"
+        )
+
+    def _fetch_token(self, form: dict[str, str], headers: dict[str, str]) -> Any:
+        url = self.settings.auth.token_url
+        return self.call(
+            lambda: self.request("POST", url, data=form, headers=headers),
+            lambda reply: decode(reply.body),
+            signed=False,
+        )

@@ -1,0 +1,227 @@
+"""Turn a source's record into an order of the declared shape.
+
+A value that cannot be converted passes through unchanged, for the stage step to judge.
+"""
+
+import html
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from decimal import ROUND_HALF_UP, Decimal
+from email.utils import parsedate_to_datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from orders_pipeline import schema
+from orders_pipeline.settings.source import CUSTOMER_FIELDS, FieldRule, SourceSettings
+from orders_pipeline.sources.replies import ABSENT, reader
+
+Read = Callable[[Any, int], Any]  # a record and its currency's decimal places
+ZERO = Decimal(0)
+PLACES = Decimal("0.0001")
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# ISO 4217 currencies whose minor unit is not a hundredth.
+_WHOLE = "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF"
+_THOUSANDTHS = "BHD IQD JOD KWD LYD OMR TND"
+MINOR_PLACES = {
+    code: places
+    for places, codes in ((0, _WHOLE), (3, _THOUSANDTHS), (4, "CLF UYW"))
+    for code in codes.split()
+}
+
+
+def parse_time(value: Any, form: str | None, zone: ZoneInfo | None) -> datetime | None:
+    try:
+        if form in ("epoch", "epoch_ms"):
+            microseconds = Decimal(value).scaleb(6 if form == "epoch" else 3)
+            return EPOCH + timedelta(microseconds=float(microseconds))
+        if form == "rfc2822":
+            moment = parsedate_to_datetime(value)
+        else:
+            moment = datetime.strptime(value, form) if form else datetime.fromisoformat(value)
+    except (ValueError, TypeError, ArithmeticError, AttributeError):
+        return None
+    if moment.tzinfo:
+        return moment
+    return moment.replace(tzinfo=zone) if zone else None
+
+
+def _rounded(amount: Decimal) -> Decimal:
+    return amount.quantize(PLACES, ROUND_HALF_UP)
+
+
+def _converter(rule: FieldRule, kind: schema.Kind, zone: ZoneInfo | None) -> Read:
+    def amount(value: Any, places: int) -> Any:
+        try:
+            if type(value) is str:
+                number = Decimal(value)
+            else:
+                number = sum((Decimal(v + "") for v in value if v not in (None, "")), ZERO)
+            number = number.scaleb(-places) if rule.minor_units else number
+            return _rounded(ZERO - number if rule.negate else number) if number == number else value
+        except (ArithmeticError, TypeError):
+            return value
+
+    def moment(value: Any, _: int) -> Any:
+        parsed = parse_time(value, rule.format, zone)
+        return parsed.isoformat() if parsed else value
+
+    def text(value: Any, _: int) -> Any:
+        if type(value) is list and all(v is None or type(v) is str for v in value):
+            value = " ".join(filter(None, value)) or None
+        return html.unescape(value) if rule.html and type(value) is str else value
+
+    return {"decimal": amount, "timestamp": moment}.get(kind, text)
+
+
+def _field(rule: FieldRule, kind: schema.Kind, zone: ZoneInfo | None) -> Read:
+    readers = [reader(path.strip()) for path in rule.path.split(" + ")] if rule.path else []
+    convert = _converter(rule, kind, zone)
+    blanks = (None, "", rule.null_if)
+    # A default is written in major units, whatever the source uses.
+    plain = _converter(FieldRule(), kind, zone)
+    default = None if rule.default is None else plain(rule.default, 0)
+    if_absent = default if default is not None or rule.optional else ABSENT
+
+    def joined(record: Any) -> Any:
+        values = [v for v in (read(record) for read in readers) if v is not ABSENT]
+        flat = [v for value in values for v in (value if type(value) is list else [value])]
+        return flat if values else ABSENT
+
+    find = readers[0] if len(readers) == 1 else joined
+
+    def read(record: Any, places: int) -> Any:
+        value = find(record)
+        if value is ABSENT:
+            return if_absent
+        return default if value in blanks else convert(value, places)
+
+    return read
+
+
+def _fields(
+    rules: dict[str, FieldRule], columns: dict[str, schema.Column], zone: ZoneInfo | None
+) -> dict[str, Read]:
+    return {
+        column.name: _field(rules[name], column.kind, zone)
+        for name, column in columns.items()
+        if name in rules
+    }
+
+
+def _apply(fields: dict[str, Read], record: Any, places: int) -> dict[str, Any]:
+    return {name: v for name, read in fields.items() if (v := read(record, places)) is not ABSENT}
+
+
+class Mapper:
+    def __init__(self, settings: SourceSettings) -> None:
+        zone = ZoneInfo(settings.timezone) if settings.timezone else None
+        extras = {
+            name: rule if rule.path or rule.default else rule.model_copy(update={"path": name})
+            for name, rule in settings.extra_fields.items()
+        }
+        self.settings = settings
+        self.rules = settings.fields | extras
+        # The Orders API already has our shape; there a rule only overrides one field.
+        self._overlay = settings.kind == "orders_api"
+        self.is_identity = self._overlay and not (self.rules or settings.lines or settings.statuses)
+        self.has_lines = self._overlay or settings.lines is not None
+        self._order = _fields(self.rules, {c.name: c for c in settings.order_columns}, zone)
+        self._customer = _fields(self.rules, CUSTOMER_FIELDS, zone)
+        self._lines = reader(settings.lines.path) if settings.lines else None
+        line_rules = settings.lines.fields if settings.lines else {}
+        self._line = _fields(line_rules, {c.name: c for c in schema.LINE}, zone)
+        product_rules = settings.catalogue.fields if settings.catalogue else {}
+        self._product = _fields(product_rules, {c.name: c for c in schema.PRODUCT}, zone)
+
+    def _value(self, name: str, record: Any) -> Any:
+        if name in self._order:
+            return self._order[name](record, 0)
+        return record.get(name) if self._overlay and type(record) is dict else None
+
+    def order_id(self, record: Any) -> str | None:
+        value = self._value("order_id", record)
+        return value if type(value) is str and value else None
+
+    def times(self, record: Any) -> tuple[datetime | None, datetime | None]:
+        created = parse_time(self._value("order_date", record), None, None)
+        if not self._overlay and "updated_at" not in self._order:
+            return created, created
+        return parse_time(self._value("updated_at", record), None, None), created
+
+    def source_path(self, field: str) -> str:
+        """Where the source keeps a field that we know as `tax`, `customer.name` or `lines.sku`."""
+        parent, _, name = field.rpartition(".")
+        if self.settings.lines and "lines" in (parent, name):
+            rule = self.settings.lines.fields.get(name)
+            return self.settings.lines.path + (f"[].{rule.path}" if rule else "")
+        if "customer" in (parent, name):
+            name = f"customer_{name.removeprefix('customer_')}" if parent else "customer_id"
+        return (self.rules[name].path if name in self.rules else None) or field
+
+    @property
+    def promised_amounts(self) -> list[str]:
+        """Mapped amounts that would silently be zero if their path matched nothing."""
+        return [c.name for c in schema.ORDER if c.kind == "decimal" and c.name in self.rules]
+
+    def product(self, record: Any) -> Any:
+        return _apply(self._product, record, 0) if self._product else record
+
+    def order(self, record: Any) -> Any:
+        if self.is_identity or type(record) is not dict:
+            return record
+        currency = self._value("currency", record)
+        currency = currency.upper() if type(currency) is str else None
+        places = MINOR_PLACES.get(currency or "", 2)
+        order = (record if self._overlay else {}) | _apply(self._order, record, places)
+        if currency:
+            order["currency"] = currency
+        if type(status := order.get("status")) in (str, bool):
+            status = str(status).lower() if type(status) is bool else str(status)
+            order["status"] = self.settings.statuses.get(status, status.lower())
+        customer = _apply(self._customer, record, places)
+        if "customer_id" in customer:
+            order["customer"] = customer if customer["customer_id"] else None
+        if self._lines and (lines := self._lines(record)) is not ABSENT:
+            order["lines"] = self._map_lines(lines, places) if type(lines) is list else lines
+        if not self._overlay:
+            self._derive(order)
+        return order
+
+    def _map_lines(self, records: list[Any], places: int) -> list[Any]:
+        lines = []
+        for position, record in enumerate(records, start=1):
+            line = _apply(self._line, record, places)
+            if "line_id" not in self._line:
+                line["line_id"] = str(position)
+            try:
+                if "amount" not in self._line:
+                    line["amount"] = _rounded(line["quantity"] * line["unit_price"] + ZERO)
+                elif "unit_price" not in self._line:
+                    line["unit_price"] = None
+                    line["unit_price"] = _rounded(line["amount"] / line["quantity"])
+            except (KeyError, TypeError, ArithmeticError):
+                pass  # a required value that is missing gets its record quarantined
+            lines.append(line)
+        return lines
+
+    def _derive(self, order: dict[str, Any]) -> None:
+        """Fill in what the source does not send. The shop's own total is never changed."""
+        mapped = self._order
+        if "updated_at" not in mapped and "order_date" in order:
+            order["updated_at"] = order["order_date"]
+        order.update({c.name: ZERO for c in schema.ORDER if c.default and c.name not in mapped})
+        try:
+            discount, tax, shipping, other = (
+                order.get(name) or ZERO for name in ("discount", "tax", "shipping", "other")
+            )
+            charges = tax + shipping + other - discount
+            if "subtotal" not in mapped and self._lines:
+                order["subtotal"] = sum((line["amount"] for line in order.get("lines") or []), ZERO)
+            elif "subtotal" not in mapped:
+                order["subtotal"] = order["total"] - charges
+            if "total" not in mapped:
+                order["total"] = order["subtotal"] + charges
+            elif "other" not in mapped:
+                order["other"] = order["total"] - (order.get("subtotal") or ZERO) - charges
+        except (KeyError, TypeError):
+            pass  # an unusable amount gets its record quarantined

@@ -1,0 +1,204 @@
+"""What the pipeline asks of an engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from orders_pipeline.lake import Lake
+from orders_pipeline.lake.batches import StagedFile
+from orders_pipeline.schema import Column
+from orders_pipeline.settings import Settings
+from orders_pipeline.warehouse.tables import Table
+
+T = TypeVar("T")
+Row = dict[str, Any]
+
+
+class Sql(str):
+    """Text that is already SQL, and so is not quoted."""
+
+
+def quote(*names: str) -> Sql:
+    return Sql(".".join('"' + name.replace('"', '""') + '"' for name in names))
+
+
+def names(columns: Iterable[Column], prefix: str = "") -> Sql:
+    return Sql(", ".join(prefix + quote(column.name) for column in columns))
+
+
+class Session(ABC):
+    """One transaction. In a statement, `{marts}` is that schema and `{x}` the value of x."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._schemas = {role: quote(name) for role, name in settings.schemas}
+
+    @abstractmethod
+    def _send(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]: ...
+
+    @abstractmethod
+    def _scalar(self, value: Any) -> str: ...
+
+    def literal(self, value: Any) -> str:
+        if isinstance(value, Sql):
+            return value
+        if isinstance(value, list | tuple | set):
+            return "(" + (", ".join(map(self.literal, value)) or "null") + ")"
+        if isinstance(value, datetime) and value.tzinfo:
+            value = value.astimezone(UTC).replace(tzinfo=None)  # every stored time is UTC
+        return self._scalar(value.replace("\0", "") if isinstance(value, str) else value)
+
+    def sql(self, template: str, /, **values: Any) -> Sql:
+        if isinstance(template, Sql):
+            return template
+        literals = {name: self.literal(value) for name, value in values.items()}
+        return Sql(template.format(**self._schemas, **literals))
+
+    def run(self, template: str, /, **values: Any) -> None:
+        self._send(self.sql(template, **values))
+
+    def result(self, template: str, /, **values: Any) -> tuple[list[str], list[tuple[Any, ...]]]:
+        return self._send(self.sql(template, **values))
+
+    def tuples(self, template: str, /, **values: Any) -> list[tuple[Any, ...]]:
+        return self.result(template, **values)[1]
+
+    def rows(self, template: str, /, **values: Any) -> list[Row]:
+        columns, rows = self.result(template, **values)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
+    def column(self, template: str, /, **values: Any) -> list[Any]:
+        return [row[0] for row in self.tuples(template, **values)]
+
+    def value(self, template: str, /, **values: Any) -> Any:
+        return next(iter(self.column(template, **values)), None)
+
+    def insert(self, table: Table, rows: Sequence[Row]) -> None:
+        def fitted(row: Row, column: Column) -> Any:
+            value = row.get(column.name)
+            if isinstance(value, str):
+                return value.encode(errors="replace")[: column.width].decode(errors="ignore")
+            return value
+
+        for start in range(0, len(rows), 1000):
+            some = [[fitted(row, c) for c in table.columns] for row in rows[start : start + 1000]]
+            self.run(
+                "insert into {table} ({columns}) values {rows}",
+                table=self.name(table),
+                columns=names(table.columns),
+                rows=Sql(", ".join(map(self.literal, some))),
+            )
+
+    def name(self, table: Table) -> Sql:
+        return Sql(f"{self._schemas[table.role]}.{quote(table.name)}")
+
+    def temp(self, name: str, template: str, /, **values: Any) -> None:
+        self.run(Sql(f"drop table if exists {name}"))
+        self.run(Sql(f"create temp table {name} as {self.sql(template, **values)}"))
+        self.analyze(Sql(name))
+
+    def analyze(self, table: Sql, *columns: str) -> None:  # noqa: B027
+        """Tell the planner of fresh rows, on engines that need telling."""
+
+
+@dataclass(frozen=True)
+class CatalogColumn:
+    schema: str
+    table: str
+    name: str
+    type: str
+    nullable: bool
+
+
+@dataclass(frozen=True)
+class Activity:
+    pid: int
+    seconds: float
+    blocking: bool
+
+
+class Warehouse(ABC):
+    columns_view = "information_schema.columns"
+    parallel_reads = 4
+
+    def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
+        self.settings, self.say = settings, say
+
+    @abstractmethod
+    def writing(self, *, lock: bool = True) -> AbstractContextManager[Session]:
+        """Hold the one write lock, and commit on leaving. Only set-up goes without the lock."""
+
+    @abstractmethod
+    def reading(self, timeout: float | None = None) -> AbstractContextManager[Session]:
+        """A session that the engine itself keeps from writing."""
+
+    def write(self, work: Callable[[Session], T]) -> T:
+        with self.writing() as db:
+            return work(db)
+
+    @abstractmethod
+    def load_parquet(
+        self, db: Session, table: Table, lake: Lake, files: list[StagedFile], stamp: list[Any]
+    ) -> None:
+        """Append files that hold all of the table's columns but the last two, the load stamp."""
+
+    @abstractmethod
+    def unload_parquet(
+        self, db: Session, query: Sql, columns: Sequence[Column], lake: Lake, target: Path
+    ) -> None:
+        """Write the query's rows to one local Parquet file, without holding them in memory."""
+
+    @abstractmethod
+    def dbt_target(self) -> dict[str, Any]:
+        """The target of dbt's profile. It is written to disk, so it holds no secret."""
+
+    def dbt_variables(self) -> dict[str, str]:
+        """The environment variables that the target refers to."""
+        return {}
+
+    def patiently(self, attempt: Callable[[], T]) -> T:
+        """Run something that opens its own connection, waiting where the engine would not."""
+        return attempt()
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    def create_statements(self, db: Session, table: Table) -> list[str]:
+        columns = ", ".join(f"{quote(c.name)} {c.sql_type}" for c in table.columns)
+        return [f"create table {db.name(table)} ({columns})"]
+
+    def catalog(self, db: Session, schemas: Sequence[str]) -> list[CatalogColumn]:
+        rows = db.tuples(
+            """select table_schema, table_name, column_name, data_type, is_nullable,
+                character_maximum_length, numeric_precision, numeric_scale
+            from {view} where table_schema in {schemas}
+            order by table_schema, table_name, ordinal_position""",
+            view=Sql(self.columns_view),
+            schemas=schemas,
+        )
+        found = []
+        for schema, table, name, kind, nullable, length, precision, scale in rows:
+            size = f"({precision},{scale})" if kind == "numeric" and precision else ""
+            kind = kind.lower() + (f"({length})" if length else size)
+            found.append(CatalogColumn(schema, table, name, kind, nullable == "YES"))
+        return found
+
+    def disk_share(self, db: Session) -> float | None:
+        """How full the disk is, where the engine can tell."""
+        return None
+
+    def activity(self, db: Session) -> list[Activity]:
+        """Other sessions' open transactions."""
+        return []
+
+    @property
+    def bills_by_use(self) -> bool:
+        return False
+
+    def rpu_seconds(self, db: Session, start: datetime, end: datetime) -> float | None:
+        """Billed compute in the period, on engines that bill by use."""
+        return None

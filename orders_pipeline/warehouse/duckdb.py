@@ -1,0 +1,207 @@
+"""DuckDB: the embedded warehouse, and the scratch engine that reads and writes Parquet."""
+
+import fcntl
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import date, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import duckdb
+
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.lake import Lake
+from orders_pipeline.lake.batches import StagedFile
+from orders_pipeline.schema import Column
+from orders_pipeline.settings import Settings
+from orders_pipeline.warehouse.base import Session, Sql, Warehouse, names
+from orders_pipeline.warehouse.tables import Table
+
+T = TypeVar("T")
+CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
+FILE_IS_HELD = ("Could not set lock", "with a different configuration")
+
+
+class DuckDbSession(Session):
+    """Connects at its first statement, which leaves the file free for dbt until then."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        connect: Callable[[], duckdb.DuckDBPyConnection],
+        cause: Cause = Cause.WAREHOUSE,
+        timeout: float | None = None,
+    ) -> None:
+        super().__init__(settings)
+        self._connect, self._cause, self._timeout = connect, cause, timeout
+        self.connection: duckdb.DuckDBPyConnection | None = None
+
+    def _send(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        try:
+            self.connection = self.connection or self._connect()
+            alarm = self._timeout and threading.Timer(self._timeout, self.connection.interrupt)
+            if alarm:
+                alarm.start()
+            try:
+                result = self.connection.execute(sql)
+                return [column[0] for column in result.description or []], result.fetchall()
+            finally:
+                if alarm:
+                    alarm.cancel()
+        except duckdb.InterruptException:
+            raise Problem(self._cause, f"the query timed out after {self._timeout:g} s") from None
+        except duckdb.Error as error:
+            passing = isinstance(error, duckdb.OperationalError)
+            raise Problem(self._cause, str(error).splitlines()[0], transient=passing) from None
+
+    def _scalar(self, value: Any) -> str:
+        if isinstance(value, date):
+            return f"{'timestamp' if isinstance(value, datetime) else 'date'} '{value}'"
+        if isinstance(value, str | Path):
+            return "'" + str(value).replace("'", "''") + "'"
+        return "null" if value is None else str(value)
+
+    def sibling(self) -> "DuckDbSession":
+        """A session for another thread, with temporary tables of its own."""
+        assert self.connection
+        return DuckDbSession(self._settings, self.connection.cursor, self._cause)
+
+    def close(self) -> None:
+        if self.connection:
+            self.connection.close()
+
+
+@contextmanager
+def scratch_folder(settings: Settings) -> Iterator[Path]:
+    """Beside the data, since /tmp is often memory."""
+    try:
+        (settings.data_dir / "tmp").mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=settings.data_dir / "tmp") as folder:
+            yield Path(folder)
+    except OSError as error:
+        message = f"cannot write scratch files under {settings.data_dir}: {error}"
+        raise Problem(Cause.LAKE, message, transient=True) from None
+
+
+@contextmanager
+def scratch_engine(settings: Settings) -> Iterator[tuple[DuckDbSession, Path]]:
+    with scratch_folder(settings) as folder:
+
+        def connect() -> duckdb.DuckDBPyConnection:
+            connection = duckdb.connect(config={**CONFIG, "temp_directory": str(folder)})
+            return connection.execute(
+                "set global timezone = 'UTC'; set enable_progress_bar = false"
+            )
+
+        db = DuckDbSession(settings, connect, Cause.LAKE)
+        try:
+            yield db, folder
+        finally:
+            db.close()
+
+
+def stamped_rows(db: Session, table: Table, paths: list[Path], stamp: list[Any]) -> Sql:
+    return db.sql(
+        "select {columns}, {load_id}, {load_ts} from read_parquet([{paths}], hive_partitioning = 0)",
+        columns=names(table.columns[:-2]),
+        load_id=stamp[0],
+        load_ts=stamp[1],
+        paths=Sql(", ".join(map(db.literal, paths))),
+    )
+
+
+def write_parquet(db: Session, query: Sql, target: Path) -> None:
+    db.run("copy ({query}) to {target} (format parquet)", query=query, target=target)
+
+
+class DuckDb(Warehouse):
+    parallel_reads = 1
+
+    @property
+    def path(self) -> Path:
+        return self.settings.data_dir / "warehouse.duckdb"
+
+    def describe(self) -> str:
+        return f"DuckDB at {self.path}"
+
+    def patiently(self, attempt: Callable[[], T], patience: float | None = None) -> T:
+        """DuckDB refuses at once while another process has the file open, so keep trying."""
+        patience = self.settings.warehouse.wait_seconds if patience is None else patience
+        started, told = time.monotonic(), False
+        while True:
+            try:
+                return attempt()
+            except (BlockingIOError, duckdb.Error, Problem) as error:
+                writer = isinstance(error, BlockingIOError)
+                if not writer and not any(sign in str(error) for sign in FILE_IS_HELD):
+                    raise
+            holder = "another run is writing to it" if writer else "another process has it open"
+            if (waited := time.monotonic() - started) > patience:
+                message = f"gave up on {self.path} after {patience:g} s: {holder}"
+                raise Problem(Cause.WAREHOUSE, message, transient=True)
+            if waited > 0.5 and not told:
+                self.say(f"Waiting for {self.path}: {holder}.")
+                told = True
+            time.sleep(0.05)
+
+    def _connect(self, read_only: bool, patience: float | None) -> duckdb.DuckDBPyConnection:
+        if read_only and not self.path.exists():
+            connection = duckdb.connect(config=CONFIG)
+        else:
+            connection = self.patiently(
+                lambda: duckdb.connect(self.path, read_only, CONFIG), patience
+            )
+        return connection.execute(
+            "set timezone = 'UTC'; set enable_progress_bar = false; "
+            + ("begin read only" if read_only else "begin")
+        )
+
+    @contextmanager
+    def writing(self, *, lock: bool = True) -> Iterator[Session]:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.with_suffix(".lock").open("a") as lock_file:
+            self.patiently(lambda: fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB))
+            db = DuckDbSession(self.settings, lambda: self._connect(False, None))
+            try:
+                yield db
+                if db.connection:
+                    db.run("commit")
+            finally:
+                with suppress(duckdb.Error):  # what was committed is safe in the log
+                    db.close()
+
+    @contextmanager
+    def reading(self, timeout: float | None = None) -> Iterator[Session]:
+        db = DuckDbSession(self.settings, lambda: self._connect(True, timeout), timeout=timeout)
+        try:
+            yield db
+        finally:
+            db.close()
+
+    def load_parquet(
+        self, db: Session, table: Table, lake: Lake, files: list[StagedFile], stamp: list[Any]
+    ) -> None:
+        with scratch_folder(self.settings) as folder:
+            paths = [lake.local_copy(file.key, folder) for file in files]
+            db.run(
+                "insert into {table} ({columns}) {rows}",
+                table=db.name(table),
+                columns=names(table.columns),
+                rows=stamped_rows(db, table, paths, stamp),
+            )
+
+    def unload_parquet(
+        self, db: Session, query: Sql, columns: Sequence[Column], lake: Lake, target: Path
+    ) -> None:
+        write_parquet(db, query, target)
+
+    def dbt_target(self) -> dict[str, Any]:
+        return {"type": "duckdb", "path": str(self.path), "config_options": CONFIG, "threads": 1}
+
+    def disk_share(self, db: Session) -> float | None:
+        usage = shutil.disk_usage(next(path for path in self.path.parents if path.exists()))
+        return usage.used / (usage.used + usage.free)

@@ -1,0 +1,201 @@
+"""Postgres, and what Redshift shares with it: the wire protocol and the lock table."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import psycopg2
+from psycopg2.extensions import parse_dsn
+
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.lake import Lake
+from orders_pipeline.lake.batches import StagedFile
+from orders_pipeline.schema import Column
+from orders_pipeline.settings import Settings
+from orders_pipeline.settings.values import reveal
+from orders_pipeline.warehouse.base import (
+    Activity,
+    Session,
+    Sql,
+    Warehouse,
+    names,
+    quote,
+)
+from orders_pipeline.warehouse.duckdb import scratch_engine, stamped_rows, write_parquet
+from orders_pipeline.warehouse.tables import Table
+
+# SQLSTATE classes that a retry cannot mend: data, constraints, login, database, syntax or rights.
+LASTING = ("22", "23", "28", "3D", "3F", "42", "25")
+DBT_USER = "DBT_WAREHOUSE_USER"
+DBT_PASSWORD = "DBT_ENV_SECRET_PASSWORD"  # dbt hides variables with this prefix from its logs
+DBT_KEYS = ("host", "dbname", "sslmode", "sslrootcert", "sslcert", "sslkey")
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
+    try:
+        yield
+    except psycopg2.Error as error:
+        # Only the headline: the detail lines can quote a customer's row.
+        message = error.diag.message_primary or " ".join(str(error).split())
+        refused = "authentication failed" in message or "does not exist" in message
+        lasting = refused or (error.pgcode or "").startswith(LASTING)
+        if error.pgcode == "XX000" and message.strip() == "1023":
+            message = "1023: Serializable isolation violation"
+        raise Problem(Cause.WAREHOUSE, message, transient=not lasting) from None
+
+
+class PostgresSession(Session):
+    def __init__(self, settings: Settings, connection: Any) -> None:
+        super().__init__(settings)
+        self.cursor = connection.cursor()
+        self._analyzes = settings.engine == "postgres"  # Redshift does so by itself
+
+    def _send(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        with explaining():
+            self.cursor.execute(sql)
+            if self.cursor.description is None:
+                return [], []
+            return [column.name for column in self.cursor.description], self.cursor.fetchall()
+
+    def _scalar(self, value: Any) -> str:
+        return str(self.cursor.mogrify("%s", [value]).decode())
+
+    def analyze(self, table: Sql, *columns: str) -> None:
+        if self._analyzes:
+            self.run(Sql(f"analyze {table} " + (f"({', '.join(columns)})" if columns else "")))
+
+
+class Postgres(Warehouse):
+    defaults: tuple[tuple[str, str], ...] = (("port", "5432"),)
+    # The lock's holder idles while dbt works, and bulk statements gain nothing from JIT.
+    session_settings = (
+        "set timezone = 'UTC'; set jit = off; set work_mem = '128MB'; set temp_buffers = '128MB'; "
+        "set idle_in_transaction_session_timeout = 0; set client_connection_check_interval = 5000"
+    )
+
+    def address(self) -> dict[str, str]:
+        url = reveal(self.settings.warehouse.url)
+        with explaining():
+            given = parse_dsn("postgresql://" + url.partition("://")[2])
+        password = reveal(self.settings.warehouse.password)
+        return dict(self.defaults) | given | ({"password": password} if password else {})
+
+    def login(self) -> dict[str, str]:
+        return self.address()
+
+    def describe(self) -> str:
+        address = self.address()
+        return f"{type(self).__name__} at {address['host']}:{address['port']}/{address['dbname']}"
+
+    @contextmanager
+    def _session(self, begin: str, timeout: float | None) -> Iterator[PostgresSession]:
+        options: dict[str, Any] = {
+            "connect_timeout": 10,
+            "keepalives_idle": 60,
+            "application_name": "orders-pipeline",
+            "client_encoding": "UTF8",
+            **self.login(),
+        }
+        with explaining():
+            connection = psycopg2.connect(**options)
+        with closing(connection):
+            connection.autocommit = True  # so that we say how each transaction begins
+            db = PostgresSession(self.settings, connection)
+            seconds = timeout or self.settings.warehouse.statement_timeout_seconds
+            db.run(Sql(f"{self.session_settings}; set statement_timeout = {int(seconds * 1000)}"))
+            db.run(Sql(begin))
+            yield db
+
+    @contextmanager
+    def writing(self, *, lock: bool = True) -> Iterator[Session]:
+        with self._session("begin", None) as db:
+            if lock:
+                notice = threading.Timer(1, self.say, ["Waiting for another run's write lock."])
+                notice.start()
+                try:  # first, because Redshift takes its snapshot at the first query
+                    db.run("lock {ops}.write_lock")
+                finally:
+                    notice.cancel()
+            yield db
+            db.run("commit")
+
+    @contextmanager
+    def reading(self, timeout: float | None = None) -> Iterator[Session]:
+        with self._session("begin isolation level repeatable read read only", timeout) as db:
+            yield db
+
+    def create_statements(self, db: Session, table: Table) -> list[str]:
+        indexes = [(table.key, table.unique), (table.scanned_by, False)]
+        return super().create_statements(db, table) + [
+            f"create {'unique' if unique else ''} index on {db.name(table)} ({quote(*columns)})"
+            for columns, unique in indexes
+            if columns
+        ]
+
+    def load_parquet(
+        self, db: Session, table: Table, lake: Lake, files: list[StagedFile], stamp: list[Any]
+    ) -> None:
+        assert isinstance(db, PostgresSession)
+        copy = f"copy {db.name(table)} ({names(table.columns)}) from stdin (format csv)"
+        with scratch_engine(self.settings) as (scratch, folder):
+            for file in files:
+                rows = stamped_rows(scratch, table, [lake.local_copy(file.key, folder)], stamp)
+                csv = folder / "rows.csv"
+                scratch.run("copy ({rows}) to {csv} (header false)", rows=rows, csv=csv)
+                with csv.open("rb") as stream, explaining():
+                    db.cursor.copy_expert(copy, stream, size=1 << 20)
+
+    def unload_parquet(
+        self, db: Session, query: Sql, columns: Sequence[Column], lake: Lake, target: Path
+    ) -> None:
+        assert isinstance(db, PostgresSession)
+        with scratch_engine(self.settings) as (scratch, folder):
+            with (folder / "rows.csv").open("wb") as stream, explaining():
+                db.cursor.copy_expert(f"copy ({query}) to stdout (format csv)", stream)
+            rows = scratch.sql(
+                """select * from read_csv({csv}, columns = {types}, header = false,
+                    auto_detect = false, allow_quoted_nulls = false, new_line = '\\n',
+                    quote = '"', escape = '"')""",
+                csv=folder / "rows.csv",
+                types=Sql({column.name: column.sql_type for column in columns}),
+            )
+            write_parquet(scratch, rows, target)
+
+    def dbt_target(self) -> dict[str, Any]:
+        address = self.address()
+        return {
+            "type": self.settings.engine,
+            **{key: address[key] for key in DBT_KEYS if key in address},
+            "port": int(address["port"]),
+            "user": f"{{{{ env_var('{DBT_USER}', '') }}}}",
+            "password": f"{{{{ env_var('{DBT_PASSWORD}', '') }}}}",
+            "threads": 4,
+        }
+
+    def dbt_variables(self) -> dict[str, str]:
+        login = self.login()
+        timeout = int(self.settings.warehouse.statement_timeout_seconds * 1000)
+        return {
+            DBT_USER: login.get("user", ""),
+            DBT_PASSWORD: login.get("password", ""),
+            "PGOPTIONS": f"-c statement_timeout={timeout} -c jit=off -c work_mem=128MB",
+        }
+
+    def disk_share(self, db: Session) -> float | None:
+        """Postgres cannot see its disk, so the settings must give its size."""
+        size = self.settings.warehouse.disk_gigabytes
+        return (
+            db.value("select pg_database_size(current_database())") / size / 1e9 if size else None
+        )
+
+    def activity(self, db: Session) -> list[Activity]:
+        rows = db.tuples(
+            """select pid, coalesce(extract(epoch from now() - xact_start), 0),
+                pid in (select unnest(pg_blocking_pids(pid)) from pg_stat_activity)
+            from pg_stat_activity
+            where datname = current_database() and pid <> pg_backend_pid()"""
+        )
+        return [Activity(pid, float(seconds), blocking) for pid, seconds, blocking in rows]

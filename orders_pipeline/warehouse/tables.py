@@ -1,0 +1,202 @@
+"""The tables that the pipeline creates. dbt's models are in dbt_project/."""
+
+from dataclasses import dataclass
+
+from orders_pipeline import schema
+from orders_pipeline.schema import BATCH_ID, INGESTED_AT, LOAD_STAMP, ORDER_DAY, Column, Kind
+from orders_pipeline.settings import Settings
+
+
+@dataclass(frozen=True)
+class Table:
+    role: str  # which of the schemas holds it
+    name: str
+    columns: tuple[Column, ...]
+    description: str = ""
+    key: tuple[str, ...] = ()  # looked up by: an index, or the distribution key
+    scanned_by: tuple[str, ...] = ()  # filtered by: an index, or the sort key
+    unique: bool = False
+
+
+def _columns(**kinds: Kind | int) -> tuple[Column, ...]:
+    """A number stands for text of that many bytes."""
+    return tuple(
+        Column(name, "text", width=kind) if isinstance(kind, int) else Column(name, kind)
+        for name, kind in kinds.items()
+    )
+
+
+MESSAGE = 8192
+WRITE_LOCK = Table("ops", "write_lock", _columns(unused="integer"))
+META = Table("ops", "meta", _columns(name=64, setting=1024))
+BATCHES = Table(
+    "ops",
+    "batches",
+    _columns(
+        _batch_id=64,
+        batch_day="date",
+        began_at="timestamp",
+        extracted_at="timestamp",
+        staged_at="timestamp",
+        transformed_at="timestamp",
+        judged_at="timestamp",
+        fetched="integer",
+        complete="boolean",
+        repair="boolean",
+        fields=65535,
+        verdict=16,
+        reasons=MESSAGE,
+        load_error=MESSAGE,
+    )
+    + LOAD_STAMP,
+)
+LOADS = Table(
+    "ops",
+    "loads",
+    _columns(
+        _batch_id=64,
+        batch_day="date",
+        began_at="timestamp",
+        complete="boolean",
+        fetched="integer",
+        published="integer",
+        superseded="integer",
+        quarantined="integer",
+        deleted="integer",
+        placed="integer",
+        fields=65535,
+    )
+    + LOAD_STAMP,
+)
+TOUCHED_DAYS = Table(
+    "ops", "touched_days", _columns(load_seq="integer", order_day="date") + LOAD_STAMP
+)
+PROGRESS = Table("ops", "progress", _columns(step=16, load_seq="integer"))
+OVERRIDES = Table(
+    "ops",
+    "overrides",
+    _columns(
+        _batch_id=64,
+        check_name=256,
+        order_id=256,
+        updated_at="timestamp",
+        action=16,
+        reason=MESSAGE,
+        given_by=256,
+        given_at="timestamp",
+    ),
+)
+FAILURES = Table(
+    "audit",
+    "failures",
+    _columns(_batch_id=64, check_name=256, outcome=16, order_id=256, detail=MESSAGE) + LOAD_STAMP,
+    scanned_by=("_batch_id",),
+)
+RUN_METRICS = Table(
+    "ops",
+    "run_metrics",
+    _columns(
+        run_id=64,
+        first_day="date",
+        last_day="date",
+        status=16,
+        steps="integer",
+        started_at="timestamp",
+        finished_at="timestamp",
+        seconds="decimal",
+        records="integer",
+        invalid_records="integer",
+        records_per_second="decimal",
+        rpu_hours="decimal",
+        cost="decimal",
+        cost_per_million="decimal",
+        warning=1024,
+    ),
+)
+STEP_METRICS = Table(
+    "ops", "step_metrics", _columns(run_id=64, step=16, finished_at="timestamp", seconds="decimal")
+)
+INCIDENT_METRICS = Table(
+    "ops",
+    "incident_metrics",
+    _columns(
+        incident_id=64,
+        cause=32,
+        began_at="timestamp",
+        detected_at="timestamp",
+        resolved_at="timestamp",
+        seconds_to_detect="decimal",
+        seconds_to_resolve="decimal",
+    ),
+)
+METRICS = Table("ops", "metrics", _columns(measured_at="timestamp", name=64, amount="decimal"))
+
+# What the version rule remembers of an order's other fetches.
+FETCH_HISTORY = (
+    Column("_last_fetched_at", "timestamp", "When any version was last fetched."),
+    Column("_trusted_at", "timestamp", "Versions fetched before this repair do not count."),
+)
+LINEAGE = (BATCH_ID, INGESTED_AT, *LOAD_STAMP)
+
+
+class Tables:
+    """Those whose columns depend on the declared schema, and the list of all."""
+
+    def __init__(self, settings: Settings) -> None:
+        order = settings.source.order_columns
+        described = {
+            "orders": "One row per usable record of a batch, typed.",
+            "order_lines": "One row per line of such a record.",
+            "products": "The newest catalogue, one row per product.",
+        }
+        self.staged = {
+            name: Table(
+                "raw" if name in described else "ops",
+                name,
+                columns + LOAD_STAMP,
+                described.get(name, ""),
+                key=("order_id",)
+                if name.startswith("order") and settings.engine == "redshift"
+                else (),
+                scanned_by=("_batch_id",),
+            )
+            for name, columns in schema.staged_files(order).items()
+        }
+        self.quarantine = self.staged["quarantine"]
+
+        self.order_fields = (*order, schema.CUSTOMER_ID, ORDER_DAY)
+        self.line_fields = (schema.ORDER_ID, *schema.LINE)
+        orders = (*self.order_fields, *LINEAGE, *FETCH_HISTORY)
+        lines = (*self.line_fields, ORDER_DAY, *LINEAGE)
+        keys = ("order_id",), ("order_day",)
+        self.orders = Table(
+            "marts", "fct_orders", orders, "One row per order: its newest version.", *keys, True
+        )
+        self.lines = Table(
+            "marts", "fct_order_lines", lines, "One row per line of that version.", *keys
+        )
+        self.deleted_orders = Table("ops", "deleted_orders", orders, "", *keys, True)
+        self.deleted_lines = Table("ops", "deleted_order_lines", lines, "", *keys)
+        seen_at = Column("updated_at", "timestamp", "When the order that gave these changed.")
+        self.customers = Table(
+            "marts",
+            "dim_customers",
+            (*schema.CUSTOMER, seen_at, *LINEAGE),
+            "One row per customer, as on their most recently changed order.",
+            key=("customer_id",),
+            unique=True,
+        )
+        self.products = Table(
+            "marts",
+            "dim_products",
+            (*schema.PRODUCT, *LINEAGE),
+            "One row per product, as last seen in the catalogue.",
+            key=("sku",),
+            unique=True,
+        )
+        self.marts = (self.orders, self.lines, self.customers, self.products)
+        self.all = (
+            *(WRITE_LOCK, META, BATCHES, LOADS, TOUCHED_DAYS, PROGRESS, OVERRIDES, FAILURES),
+            *(RUN_METRICS, STEP_METRICS, INCIDENT_METRICS, METRICS),
+            *(*self.staged.values(), *self.marts, self.deleted_orders, self.deleted_lines),
+        )
