@@ -1,0 +1,119 @@
+import os
+import shutil
+import socket
+from contextlib import closing
+
+import psycopg2
+import pytest
+from hypothesis import settings
+
+from tests.pipeline import Pipeline
+from tests.servers import postgres as postgres_server
+from tests.servers.aws import running_aws
+from tests.servers.orders import ScriptedServer
+from tests.servers.receivers import Receivers
+from tests.servers.redshift import running_redshift
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def missing(what):
+    """Under CI nothing may be skipped."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """An empty folder, none of the developer's settings, and no host but loopback."""
+    before = dict(os.environ)
+    for name in before:
+        if name.startswith(("ORDERS_", "AWS_", "DAGSTER_")):
+            del os.environ[name]
+    os.environ.update(
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_ACCESS_KEY_ID="testing",
+        AWS_SECRET_ACCESS_KEY="testing",
+        DAGSTER_DISABLE_TELEMETRY="1",
+    )
+    monkeypatch.chdir(tmp_path)
+    resolve = socket.getaddrinfo
+
+    def loopback_only(host, *args, **kwargs):
+        assert host in ("127.0.0.1", "localhost", None), f"a test tried to reach {host}"
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    yield
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not postgres_server.available():
+        missing("needs Postgres: apt-get install postgresql, or brew install postgresql")
+    with postgres_server.running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def aws():
+    with running_aws() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redshift(postgres, aws):
+    with running_redshift(postgres, aws) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
+    return path or missing("needs Chromium on PATH: apt-get install chromium")
+
+
+@pytest.fixture(scope="session")
+def databases():
+    """One per engine, emptied between tests: a new name would cost a dbt parse."""
+    return {}
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as running:
+        yield running
+
+
+@pytest.fixture
+def engine():
+    return "duckdb"
+
+
+@pytest.fixture
+def pipeline(request, engine, server, tmp_path, databases):
+    pipeline = Pipeline(tmp_path, server)
+    if engine == "duckdb":
+        return pipeline
+    host = request.getfixturevalue(engine)
+    if engine not in databases:
+        databases[engine] = host.create_database()
+    url = pipeline.direct_url = databases[engine]
+    pipeline.set(warehouse__url=url)
+    if engine == "redshift":
+        host.reset()
+        pipeline.direct_url = host.direct_url(url)
+        pipeline.use_s3(request.getfixturevalue("aws"))
+    with closing(psycopg2.connect(pipeline.direct_url)) as connection, connection.cursor() as db:
+        db.execute("drop schema if exists raw, staging, marts, ops, audit, other cascade; commit")
+    return pipeline
+
+
+@pytest.fixture
+def receivers(pipeline):
+    with Receivers() as running:
+        pipeline.set(**running.settings)
+        yield running
