@@ -1,0 +1,40 @@
+# Dagster's instance on one host. Put it in DAGSTER_HOME; compose.yaml does.
+storage:
+  postgres:
+    postgres_url:
+      env: DAGSTER_POSTGRES_URL
+
+# Backfills leave room for the nightly run. This limit and the source's rate-limit headers are
+# how several runs share the API.
+concurrency:
+  runs:
+    max_concurrent_runs: 5
+    tag_concurrency_limits:
+      - {key: dagster/backfill, limit: 2}
+
+run_monitoring:
+  enabled: true
+  poll_interval_seconds: 30
+  # This launcher cannot see that a run died with its container; the limit frees its place.
+  max_runtime_seconds: 21600
+
+# Only crashes. Steps retry their own transient faults, and a blocked day stays blocked.
+run_retries:
+  enabled: true
+  max_retries: 2
+  retry_on_asset_or_op_failure: false
+
+# Steps log to the event log. Anything else goes to the daemon's own output.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+
+retention:
+  sensor:
+    purge_after_days: 7
+
+telemetry:
+  enabled: false
+
+nux:
+  enabled: false
