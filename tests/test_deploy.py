@@ -1,7 +1,6 @@
 """The files in deploy/ agree with the product, with Dagster, with AWS and with each other."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -124,7 +123,7 @@ def test_iam_actions_exist_and_apply_to_their_resources(policy):
             forms = [
                 re.sub(r"\$\{\w+\}", "[^:]*", form)
                 for kind in kinds
-                for form in known[service]["Resources"][kind]["ARNFormats"]
+                for form in known[service]["Resources"][kind.lower()]["ARNFormats"]
             ]
             for resource in statement["Resource"]:
                 assert any(re.fullmatch(form, resource) for form in forms), (action, resource)
