@@ -1,0 +1,10 @@
+name: peer
+profile: peer
+
+flags:
+  send_anonymous_usage_stats: false
+
+models:
+  peer:
+    +materialized: incremental
+    +incremental_strategy: delete+insert

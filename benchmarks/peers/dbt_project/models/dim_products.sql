@@ -1,0 +1,3 @@
+{{ config(unique_key='sku') }}
+
+select sku, name, category from {{ source('raw', 'products') }}
