@@ -9,12 +9,14 @@ telemetry:
 nux:
   enabled: false
 
-# Backfills leave room for the nightly run.
+# One backfill leaves room for an urgent second, and all of them for the nightly run.
 concurrency:
   runs:
     max_concurrent_runs: 5
     tag_concurrency_limits:
-      - {key: dagster/backfill, limit: 2}
+      - {key: dagster/backfill, limit: 3}
+      - {key: dagster/backfill, value: {applyLimitPerUniqueValue: true}, limit: 2}
+      - {key: orders/catch_up, limit: 1}
 
 run_monitoring:
   enabled: true

@@ -10,7 +10,9 @@ concurrency:
   runs:
     max_concurrent_runs: 5
     tag_concurrency_limits:
-      - {key: dagster/backfill, limit: 2}
+      - {key: dagster/backfill, limit: 3}
+      - {key: dagster/backfill, value: {applyLimitPerUniqueValue: true}, limit: 2}
+      - {key: orders/catch_up, limit: 1}
 
 run_monitoring:
   enabled: true

@@ -87,7 +87,9 @@ dagsterDaemon:
       queuedRunCoordinator:
         maxConcurrentRuns: 5
         tagConcurrencyLimits:
-          - {key: dagster/backfill, limit: 2}
+          - {key: dagster/backfill, limit: 3}
+          - {key: dagster/backfill, value: {applyLimitPerUniqueValue: true}, limit: 2}
+          - {key: orders/catch_up, limit: 1}
   runMonitoring:
     enabled: true
     startTimeoutSeconds: 600 # time for a new node and the image

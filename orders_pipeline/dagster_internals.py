@@ -88,7 +88,7 @@ def _configured(module: str, name: str, **config: Any) -> ConfigurableClassData:
 
 
 def _storage_under(folder: Path) -> dict[str, Any]:
-    defaults = dict(InstanceRef.config_defaults(str(folder)))
+    defaults: dict[str, Any] = dict(InstanceRef.config_defaults(str(folder)))
     defaults["run_storage"] = _configured(__name__, "Runs", base_dir=str(folder / "history"))
     defaults["event_log_storage"] = _configured(
         __name__, "EventLog", base_dir=str(folder / "history")
@@ -201,7 +201,7 @@ def submit_backfill(
 def cancel_backfills(instance: dg.DagsterInstance) -> int:
     from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
 
-    active = instance.get_backfills(BulkActionsFilter(statuses=[BulkActionStatus.REQUESTED]))
+    active: Any = instance.get_backfills(BulkActionsFilter(statuses=[BulkActionStatus.REQUESTED]))
     for backfill in active:
         instance.update_backfill(backfill.with_status(BulkActionStatus.CANCELING))
     return len(active)

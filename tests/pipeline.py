@@ -37,10 +37,22 @@ def order(order_id, placed=f"{D1}T10:00:00Z", updated=None, amounts=("10.00",), 
     placed = placed if "T" in str(placed) else f"{placed}T10:00:00Z"
     total = str(sum(map(Decimal, amounts), Decimal(0)))
     lines = [
-        {"line_id": str(n), "sku": "MUG-01", "name": "Mug", "quantity": 1, "unit_price": a, "amount": a}
+        {
+            "line_id": str(n),
+            "sku": "MUG-01",
+            "name": "Mug",
+            "quantity": 1,
+            "unit_price": a,
+            "amount": a,
+        }
         for n, a in enumerate(amounts, start=1)
     ]
-    customer = {"customer_id": "C7", "email": "c7@example.com", "name": "Zoë Müller", "country": "DE"}
+    customer = {
+        "customer_id": "C7",
+        "email": "c7@example.com",
+        "name": "Zoë Müller",
+        "country": "DE",
+    }
     return {
         "order_id": str(order_id),
         "customer": customer,
@@ -81,7 +93,11 @@ class Pipeline:
         self.set(retries__max=0, retries__delay_seconds=0, source__backoff_seconds=0.001)
         if server:
             self.shop = server.shop
-            self.set(source__url=server.url, source__client_id="demo", source__client_secret="demo-secret")
+            self.set(
+                source__url=server.url,
+                source__client_id="demo",
+                source__client_secret="demo-secret",
+            )
 
     def set(self, **values):
         for name, value in values.items():
@@ -142,7 +158,9 @@ class Pipeline:
         return sorted(row[0] for row in self.rows(f"select order_id from {table}"))
 
     def report(self):
-        rows = self.rows("select order_day, currency, orders, gross, refunded from marts.sales_report")
+        rows = self.rows(
+            "select order_day, currency, orders, gross, refunded from marts.sales_report"
+        )
         return {(str(day), currency): tuple(rest) for day, currency, *rest in rows}
 
     def exported(self, day, columns="order_id", table="fct_orders"):

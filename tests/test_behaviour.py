@@ -58,7 +58,9 @@ def test_every_engine_ends_with_the_same_marts_as_the_source(pipeline, server):
     pipeline.backfill(D1, D3)
 
     span = [datetime.fromisoformat(f"{day}T00Z").timestamp() for day in (D1, day_plus(D3, 1))]
-    listed, *_ = server.shop.page(Filters(created_since=span[0], created_before=span[1]), None, 9999)
+    listed, *_ = server.shop.page(
+        Filters(created_since=span[0], created_before=span[1]), None, 9999
+    )
     truth = [json.loads(stored.json) for stored in listed]
     days = f"order_day between '{D1}' and '{D3}'"
     assert sorted(
@@ -77,9 +79,13 @@ def test_every_engine_ends_with_the_same_marts_as_the_source(pipeline, server):
         for o in truth
     )
     assert sorted(
-        pipeline.rows(f"select order_id, line_id, sku, amount from marts.fct_order_lines where {days}")
+        pipeline.rows(
+            f"select order_id, line_id, sku, amount from marts.fct_order_lines where {days}"
+        )
     ) == sorted(
-        (o["order_id"], li["line_id"], li["sku"], Decimal(li["amount"])) for o in truth for li in o["lines"]
+        (o["order_id"], li["line_id"], li["sku"], Decimal(li["amount"]))
+        for o in truth
+        for li in o["lines"]
     )
     report = {}
     for o in (o for o in truth if o["status"] not in ("pending", "cancelled")):
@@ -87,16 +93,34 @@ def test_every_engine_ends_with_the_same_marts_as_the_source(pipeline, server):
         report[key] = (count + 1, gross + Decimal(o["total"]), refunded + Decimal(o["refunded"]))
     assert pipeline.report() == report  # earlier days hold a few facts, but are not published
     customers = dict(pipeline.rows("select customer_id, name from marts.dim_customers"))
-    assert all(customers[o["customer"]["customer_id"]] == o["customer"]["name"] for o in truth if o["customer"])
+    assert all(
+        customers[o["customer"]["customer_id"]] == o["customer"]["name"]
+        for o in truth
+        if o["customer"]
+    )
     assert pipeline.value("select sum(superseded) from ops.loads") > 0
-    assert pipeline.value("select max(abs(fetched - published - superseded - quarantined)) from ops.loads") == 0
-    assert not [key for key in pipeline.lake.keys("exports") if not D1 <= key.split("=")[1][:10] <= D3]
-    assert "Zoë" not in str(pipeline.exported(D1, "*")) and "@" not in str(pipeline.exported(D1, "*"))
+    assert (
+        pipeline.value(
+            "select max(abs(fetched - published - superseded - quarantined)) from ops.loads"
+        )
+        == 0
+    )
+    assert not [
+        key for key in pipeline.lake.keys("exports") if not D1 <= key.split("=")[1][:10] <= D3
+    ]
+    assert "Zoë" not in str(pipeline.exported(D1, "*")) and "@" not in str(
+        pipeline.exported(D1, "*")
+    )
     assert pipeline("reconcile", "--from", D1, "--to", D3, "--deep", "--json").json["ok"]
 
 
 def test_money_is_exact_as_strings_and_as_numbers(pipeline):
-    amounts = {"JPY": ["80"], "KWD": ["1.234"], "USD": ["0.10", "0.20"], "XXX": ["1234567890123.4567"]}
+    amounts = {
+        "JPY": ["80"],
+        "KWD": ["1.234"],
+        "USD": ["0.10", "0.20"],
+        "XXX": ["1234567890123.4567"],
+    }
     for currency, parts in amounts.items():
         for form in ("string", "number"):
             made = order(f"{currency}-{form}", amounts=parts, currency=currency)
@@ -112,10 +136,18 @@ def test_money_is_exact_as_strings_and_as_numbers(pipeline):
 
 
 def test_what_does_not_fit_costs_one_record_and_odd_text_stays_text(pipeline):
-    names = {"emoji": "😀" * 100, "huge": "x" * 70_000, "nul": "a\0b", "odd": "O'B \"\\\r\n\\.\n,%s {x}", "empty": ""}
+    names = {
+        "emoji": "😀" * 100,
+        "huge": "x" * 70_000,
+        "nul": "a\0b",
+        "odd": "O'B \"\\\r\n\\.\n,%s {x}",
+        "empty": "",
+    }
     odd_id = "007'; drop table x; --\\"
     pipeline.shop.put(orders(1000))
-    pipeline.shop.put(order(key, customer={"customer_id": key, "name": name}) for key, name in names.items())
+    pipeline.shop.put(
+        order(key, customer={"customer_id": key, "name": name}) for key, name in names.items()
+    )
     pipeline.shop.put([order(odd_id)])
     pipeline.set(retries__max=3)
     result = pipeline.run()
@@ -123,7 +155,9 @@ def test_what_does_not_fit_costs_one_record_and_odd_text_stays_text(pipeline):
     assert pipeline.rows("select order_id, reason from ops.quarantine") == [
         ("huge", "customer.name is 70000 bytes long; the limit is 1024")
     ]
-    stored = dict(pipeline.rows("select customer_id, name from marts.dim_customers where customer_id <> 'C7'"))
+    stored = dict(
+        pipeline.rows("select customer_id, name from marts.dim_customers where customer_id <> 'C7'")
+    )
     assert stored == {"emoji": names["emoji"], "nul": "ab", "odd": names["odd"], "empty": ""}
     assert len(pipeline.exported(D1)) == 1005 and (odd_id,) in pipeline.exported(D1)
 
@@ -133,7 +167,9 @@ def test_lines_shrink_then_the_order_is_deleted_and_an_old_batch_brings_nothing_
     for hour, amounts in ((11, ("1", "2", "3")), (12, ("1", "2")), (13, ())):
         pipeline.shop.put([order("X", updated=f"{D1}T{hour}:00:00Z", amounts=amounts)])
         pipeline.run()
-        lines = [row for row in pipeline.exported(D1, "order_id", "fct_order_lines") if row == ("X",)]
+        lines = [
+            row for row in pipeline.exported(D1, "order_id", "fct_order_lines") if row == ("X",)
+        ]
         assert len(lines) == pipeline.ids("marts.fct_order_lines").count("X") == len(amounts)
     pipeline.shop.delete("X")
     pipeline.run()
@@ -174,7 +210,9 @@ def test_one_bad_day_blocks_only_itself_until_it_is_overridden(pipeline):
     reason = "it's a \\ test; --"
     pipeline("override", "--date", D2, "--reason", reason, "--by", "me")
     assert pipeline.ids() == ["a", "b", "c"]
-    assert pipeline.rows("select order_id, reason, given_by from ops.overrides") == [("bad", reason, "me")]
+    assert pipeline.rows("select order_id, reason, given_by from ops.overrides") == [
+        ("bad", reason, "me")
+    ]
     pipeline.run(D2)  # the same version, fetched again
     assert pipeline.ids() == ["a", "b", "c"] and pipeline.ids("ops.quarantine") == ["bad", "bad"]
 
@@ -213,7 +251,11 @@ def test_the_warehouse_migrates_forward_and_refuses_a_newer_version(pipeline, mo
     pipeline.shop.put(orders(2))
     pipeline.run()
     with monkeypatch.context() as release:
-        release.setattr(setup, "MIGRATIONS", [lambda db: db.run("update {marts}.fct_orders set status = 'shipped'")])
+        release.setattr(
+            setup,
+            "MIGRATIONS",
+            [lambda db: db.run("update {marts}.fct_orders set status = 'shipped'")],
+        )
         setup.prepare(open_warehouse(pipeline.settings))
     assert pipeline.rows("select status from marts.fct_orders") == [("shipped",)] * 2
     assert "schema version 2" in pipeline.run(expect=1).err

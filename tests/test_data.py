@@ -34,7 +34,9 @@ def test_a_failed_page_is_retried_without_losing_the_older_orders(pipeline, serv
     server.shop.put(orders(6))
     in_order = server.shop._matching
     server.shop.page = lambda filters, after, limit: (
-        (in_order(filters)[:-1], 6, False) if after else (in_order(filters)[-1:], len(in_order(filters)), len(in_order(filters)) > 1)
+        (in_order(filters)[:-1], 6, False)
+        if after
+        else (in_order(filters)[-1:], len(in_order(filters)), len(in_order(filters)) > 1)
     )
     server.once(on_page_two, lambda: Reply(500, b"oops"))
     pipeline.set(source__attempts=1, retries__max=1)
@@ -107,7 +109,9 @@ def test_over_five_percent_and_five_orders_deleted_blocks(pipeline):
 def test_a_tiny_shop_with_empty_days_and_guests_never_blocks(pipeline):
     for n in range(10):
         placed = [] if n % 3 == 2 else orders(8, day_plus(D1, n), f"D{n}-")
-        pipeline.shop.put(o | {"customer": None, "lines": o["lines"]} if n % 2 else o for o in placed)
+        pipeline.shop.put(
+            o | {"customer": None, "lines": o["lines"]} if n % 2 else o for o in placed
+        )
     pipeline.backfill(D1, day_plus(D1, 9))
     assert list(pipeline.states().values()) == ["published"] * 10
     assert len(pipeline.ids()) == 56 and pipeline.exported(D3) == []
@@ -124,7 +128,12 @@ def test_clock_change_days_have_no_gap_or_overlap(pipeline, day, times):
     before, after = day_plus(day, -1), day_plus(day, 1)
     pipeline.set(timezone="America/New_York")
     pipeline.shop.put(order(time, f"{day}T{time}") for time in times)
-    pipeline.shop.put([order("b", f"{before}T23:59:59{times[0][-6:]}"), order("a", f"{after}T00:00:00{times[-1][-6:]}")])
+    pipeline.shop.put(
+        [
+            order("b", f"{before}T23:59:59{times[0][-6:]}"),
+            order("a", f"{after}T00:00:00{times[-1][-6:]}"),
+        ]
+    )
     pipeline.backfill(before, after)
     assert [count for _, (count, *_) in sorted(pipeline.report().items())] == [1, len(times), 1]
     assert pipeline.value("select count(*) from raw.orders") == len(times) + 2
@@ -154,7 +163,9 @@ def test_each_kind_of_bad_record_is_quarantined_with_its_reason(pipeline):
     quarantined = pipeline.rows("select order_id, reason from ops.quarantine")
     assert len(quarantined) == len(faults) and all(why.startswith(id_) for id_, why in quarantined)
     assert len(pipeline.ids()) == 1201
-    assert (str(2**70), "\ufffd") in pipeline.rows("select customer_id, name from marts.dim_customers")
+    assert (str(2**70), "\ufffd") in pipeline.rows(
+        "select customer_id, name from marts.dim_customers"
+    )
 
 
 def test_over_one_percent_quarantined_blocks_and_an_override_holds(pipeline):
@@ -208,10 +219,18 @@ def test_a_check_left_out_of_the_selection_keeps_the_day_unpublished(pipeline):
     pipeline.shop.put(orders(2))
     definitions = build_definitions(pipeline.settings)
     job = definitions.resolve_job_def(JOB)
-    checks = {key for key in definitions.resolve_asset_graph().asset_check_keys if key.name != "totals_add_up"}
-    subset = job.get_subset(asset_selection=job.asset_layer.executable_asset_keys, asset_check_selection=checks)
+    checks = {
+        key
+        for key in definitions.resolve_asset_graph().asset_check_keys
+        if key.name != "totals_add_up"
+    }
+    subset = job.get_subset(
+        asset_selection=job.asset_layer.executable_asset_keys, asset_check_selection=checks
+    )
     with pipeline.instance() as instance:
-        assert not subset.execute_in_process(instance=instance, partition_key=D1, raise_on_error=False).success
+        assert not subset.execute_in_process(
+            instance=instance, partition_key=D1, raise_on_error=False
+        ).success
     assert "totals_add_up" in pipeline.run(D1, "--from-step", "load", expect=1).err
     assert pipeline.ids() == []
 
@@ -237,7 +256,9 @@ def test_each_day_has_its_own_materializations_and_check_results(pipeline):
     pipeline.backfill(D1, D2, expect=1)
     with pipeline.instance() as instance:
         assert instance.get_materialized_partitions(dg.AssetKey(["lake", "exports"])) == {D1}
-        events = instance.all_logs(instance.get_runs()[0].run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
+        events = instance.all_logs(
+            instance.get_runs()[0].run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION
+        )
     results = [event.dagster_event.event_specific_data for event in events]
     assert {(r.check_name, r.partition) for r in results if not r.passed} == {("totals_add_up", D2)}
     assert len(results) == 2 * 14
@@ -249,7 +270,9 @@ def test_two_runs_at_once_both_finish_and_the_newer_version_wins(pipeline, serve
 
     def edit_after_the_old_day_has_read_it(request):
         if request.query.get("updated_before", "").startswith(day_plus(D3, 1)):
-            while not any(query.get("updated_since", "").startswith(D2) for query in server.listings):
+            while not any(
+                query.get("updated_since", "").startswith(D2) for query in server.listings
+            ):
                 time.sleep(0.02)
             time.sleep(0.3)
             server.shop.put([order("shared", D1, f"{D3}T10:00:00Z", status="shipped")])
@@ -257,7 +280,9 @@ def test_two_runs_at_once_both_finish_and_the_newer_version_wins(pipeline, serve
     server.before = edit_after_the_old_day_has_read_it
     for process in [pipeline.spawn("run", "--date", day) for day in (D1, D3)]:
         assert process.wait() == 0, process.stdout.read()
-    assert pipeline.value("select status from marts.fct_orders where order_id = 'shared'") == "shipped"
+    assert (
+        pipeline.value("select status from marts.fct_orders where order_id = 'shared'") == "shipped"
+    )
     assert pipeline.report() == {(D1, "EUR"): (51, 510, 0)}
 
 
@@ -278,10 +303,17 @@ def test_a_new_model_becomes_an_asset_and_its_failure_holds_up_nothing(pipeline)
     pipeline.shop.put([order("a", D1), order("b", D2), order("c", D3)])
     pipeline.run(D1)
     assert pipeline.rows("select * from marts.customer_value") == [("C7", "EUR", 10)]
-    node = build_definitions(pipeline.settings).resolve_asset_graph().get(dg.AssetKey(["marts", "customer_value"]))
+    node = (
+        build_definitions(pipeline.settings)
+        .resolve_asset_graph()
+        .get(dg.AssetKey(["marts", "customer_value"]))
+    )
     assert node.parent_keys == {dg.AssetKey(["marts", "fct_orders"])}
 
-    for day, broken in ((D2, sql.replace("total", "nope")), (D3, "select * from {{ ref('nope') }}")):
+    for day, broken in (
+        (D2, sql.replace("total", "nope")),
+        (D3, "select * from {{ ref('nope') }}"),
+    ):
         model.write_text(broken)
         assert "at models" in pipeline.run(day, expect=1).err
         assert len(pipeline.exported(day)) == 1
@@ -295,7 +327,10 @@ def test_a_new_column_is_one_edit_and_its_history_comes_from_the_lake(pipeline, 
     assert "--from-step stage" in pipeline.run(D1, "--from-step", "transform", expect=1).err
     pipeline.backfill(D1, D2, "--from-step", "stage")
     assert len(pipeline.server.listings) == requests
-    assert sorted(pipeline.rows("select order_id, channel from marts.fct_orders")) == [("a", "web"), ("b", "app")]
+    assert sorted(pipeline.rows("select order_id, channel from marts.fct_orders")) == [
+        ("a", "web"),
+        ("b", "app"),
+    ]
     assert pipeline.exported(D1, "channel") == [("web",)]
 
 

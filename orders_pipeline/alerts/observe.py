@@ -49,7 +49,7 @@ def add(state: State, entry: Entry, now: datetime) -> Incident:
 
 
 def _clear(state: State, entry: Entry, now: datetime) -> None:
-    days = set(entry.days) or {None}
+    days: set[date | None] = {*entry.days} or {None}
     for incident in state.open:
         left = [t for t in incident.troubles if t.step != entry.step or t.day not in days]
         if incident.troubles and not left:

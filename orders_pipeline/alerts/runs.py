@@ -23,6 +23,7 @@ FIRST_DAY, LAST_DAY = "dagster/asset_partition_range_start", "dagster/asset_part
 ONE_DAY = "dagster/partition"
 NIGHTLY = "orders/nightly"
 BACKFILL = "orders/backfill"
+CATCH_UP = "orders/catch_up"
 REPAIR = "orders/repair"
 EXPLAINED = "orders/explained"  # the run failed on purpose, and the journal says why
 IN_PLACE = "orders/in_place"  # the host and process of a run that `orders` executes itself
@@ -41,7 +42,7 @@ def days_of(run: dg.DagsterRun) -> list[date]:
 
 
 def is_backfill(run: dg.DagsterRun) -> bool:
-    return BACKFILL in run.tags or len(days_of(run)) > 1
+    return BACKFILL in run.tags or CATCH_UP in run.tags or len(days_of(run)) > 1
 
 
 def unfinished(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
@@ -80,7 +81,8 @@ def in_place(settings: Settings, run_id: str) -> Iterator[dict[str, str]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        yield {IN_PLACE: f"{socket.gethostname()} {os.getpid()}"}
+        # The daemon cannot retry a run that it did not launch.
+        yield {IN_PLACE: f"{socket.gethostname()} {os.getpid()}", "dagster/max_retries": "0"}
         path.unlink()
 
 

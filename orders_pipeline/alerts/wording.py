@@ -170,7 +170,8 @@ def draft(settings: Settings, incident: Incident) -> str:
         f"{incident.key}\n\n{incident.evidence}\n\nLikely cause: {incident.likely_cause}"
     )
     return (
-        f"Draft, from the health sweep in `{settings.env}` at {incident.opened_at:%Y-%m-%d %H:%M} UTC.\n\n"
+        f"Draft, from the health sweep in `{settings.env}` "
+        f"at {incident.opened_at:%Y-%m-%d %H:%M} UTC.\n\n"
         f"```text\n{facts.replace('`', chr(39))}\n```\n\n"
         "If this is intended, `orders sweep --accept TABLE` takes it as the new normal.\n"
     )

@@ -51,6 +51,8 @@ def launch(
         show(
             f"Submitted {describe(days)} to the daemon: {settings.alerts.ui_url}/runs/b/{backfill}"
         )
+        if reverse:
+            say("--reverse has no effect here: the daemon chooses the order.")
         if dagster_internals.unhealthy_daemons(instance):
             say("No daemon is running; it will start when one does (`dagster dev`).")
         return 0
@@ -99,8 +101,8 @@ def _print_summary(settings: "Settings", days: Sequence[date]) -> None:
     try:
         with open_warehouse(settings).reading(2) as db:
             columns, rows = db.result(
-                """select order_day, currency, orders, gross, refunded, net from {marts}.sales_report
-                where order_day in {days} order by order_day, currency""",
+                """select order_day, currency, orders, gross, refunded, net
+                from {marts}.sales_report where order_day in {days} order by 1, 2""",
                 days=list(days[-DAYS_SHOWN:]),
             )
     except Problem:  # nothing is published, and the failure below says why

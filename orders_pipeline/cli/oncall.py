@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -94,10 +94,10 @@ def logs(
     if not run:
         say("There is no such run.")
         return 1
-    lines = []
+    lines: list[dict[str, Any]] = []
     for entry in instance.all_logs(run.run_id):
         event, name = entry.dagster_event, (entry.step_key or "").rpartition(".")[2]
-        told = not event or event.is_step_success or event.is_step_up_for_retry or event.is_failure
+        told = not event or event.is_step_up_for_retry or event.is_failure
         if told and step in (None, name):
             error = getattr(event and event.event_specific_data, "error", None)
             message = scrub(error.message.strip() if error else entry.message)
@@ -110,7 +110,7 @@ def logs(
     else:
         show(f"Run {run.run_id}: {run.status.value.lower()}")
         for line in lines:
-            show("{at:%H:%M:%S}  {step:<9}  {message}".format(**line))
+            show(f"{line['at']:%H:%M:%S}  {line['step']:<9}  {line['message']}")
     return 0
 
 

@@ -78,9 +78,8 @@ def override(settings: "Settings", day: str, reason: str, keep: bool, by: str, s
         raise UsageError("--reason must say why")
     blocked = parse_day(settings, day)
     print_failures(record(context_of(settings), blocked, reason, by, keep))
-    show(
-        f"Overridden by {by}. Failing orders are {'published as they are' if keep else 'quarantined'}."
-    )
+    fate = "published as they are" if keep else "quarantined"
+    show(f"Overridden by {by}. Failing orders are {fate}.")
     return launch(settings, [blocked], "quality", submit=submit)
 
 

@@ -49,7 +49,7 @@ def command(
             return function(settings, **arguments)
 
         checked = click.option("--env", help="Refuse unless the settings are for this environment.")
-        return click.command(name, **options)(checked(with_settings))
+        return click.command(name, None, **options)(checked(with_settings))
 
     return decorate
 

@@ -46,7 +46,8 @@ def sweep(settings: "Settings", accept: tuple[str, ...], as_json: bool) -> int:
     else:
         for anomaly in report.anomalies:
             show(
-                f"{anomaly.table}: {anomaly.kind}\n    {anomaly.evidence}\n    Likely cause: {anomaly.likely_cause}"
+                f"{anomaly.table}: {anomaly.kind}\n    {anomaly.evidence}\n"
+                f"    Likely cause: {anomaly.likely_cause}"
             )
         for table, error in report.errors.items():
             show(f"{table}: could not be checked\n    {error}")

@@ -125,7 +125,7 @@ def main() -> None:
     import dbt.mp_context
 
     # dbt only takes locks from it, and the default kind starts a process to watch over them.
-    dbt.mp_context._MP_CONTEXT = multiprocessing.get_context("fork")
+    dbt.mp_context._MP_CONTEXT = multiprocessing.get_context("fork")  # type: ignore[assignment]
     import dbt.cli.main
 
     gc.freeze()

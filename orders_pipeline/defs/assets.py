@@ -88,7 +88,7 @@ class Catalogue:
         return Asset(step, name or key.path[-1], spec)
 
     def _table(self, step: str, table: Table, *deps: dg.AssetKey) -> Asset:
-        key, kinds = dg.AssetKey([table.role, table.name]), {self._settings.engine}
+        key, kinds = dg.AssetKey([table.role, table.name]), {str(self._settings.engine)}
         return self._asset(step, key, table.description, deps, kinds, _declared(table.columns))
 
     def _model(self, node: Node) -> Asset:
@@ -142,7 +142,7 @@ class Catalogue:
             self._asset(
                 "stage",
                 STAGED_ORDERS,
-                "Those replies typed against the declared schema, and unusable records with reasons.",
+                "Those replies typed by the declared schema, and unusable records with reasons.",
                 [RAW_ORDERS],
                 lake | {"parquet"},
                 _declared(tables.staged["orders"].columns[:-2]),

@@ -6,7 +6,7 @@ report each day themselves, and the last one only declares the outputs.
 
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
@@ -35,8 +35,19 @@ class Run:
     """The resource that a run's ops share. A run started mid-chain begins with an empty one."""
 
     context: Context
+    echo: Callable[[str], None]
     done: dict[str, set[date]] = field(default_factory=dict)
     failed: dict[date, tuple[Step, Problem]] = field(default_factory=dict)
+
+    def enter(self, op: dg.OpExecutionContext) -> Context:
+        """From here on, what the steps say goes to this op's log."""
+
+        def say(message: str) -> None:
+            self.echo(message)
+            op.log.info(message)
+
+        self.context.say = say
+        return self.context
 
     def days_for(self, step: Step, days: list[date]) -> list[date]:
         side_by_side = {"export", "models"}
@@ -53,7 +64,7 @@ class Run:
 def _perform(
     op: dg.OpExecutionContext, step: Step, days: list[date], catalogue: Catalogue
 ) -> Outcome:
-    context: Context = op.resources.run.context
+    context: Context = op.resources.run.enter(op)
     assets, checks = op.selected_asset_keys, op.selected_asset_check_keys
     if step == "extract":
         context.dbt.warm_up()

@@ -46,12 +46,7 @@ def build_definitions(
 
     @dg.resource
     def run(init: dg.InitResourceContext) -> Run:
-        def say(message: str) -> None:
-            echo(message)
-            if init.log:
-                init.log.info(message)
-
-        return Run(Context(settings, init.run.run_id if init.run else "", clock, say))
+        return Run(Context(settings, init.run.run_id if init.run else "", clock), echo)
 
     journal = dg.AssetSpec(
         JOURNAL,

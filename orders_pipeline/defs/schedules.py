@@ -38,7 +38,7 @@ def nightly(settings: Settings, job_name: str) -> dg.ScheduleDefinition:
                 partition_key=str(day),
                 tags={
                     "dagster/priority": str(10 - rank),
-                    runs.BACKFILL if rank else runs.NIGHTLY: "true",
+                    runs.CATCH_UP if rank else runs.NIGHTLY: "true",
                 },
             )
             for rank, day in enumerate(nightly_days(due, published))

@@ -25,10 +25,10 @@ DOCTOR_AHEAD = timedelta(minutes=30)
 
 
 @contextmanager
-def _journalled(op: dg.OpExecutionContext) -> Iterator[Context]:
+def _journalled(op: dg.OpExecutionContext, name: str = "") -> Iterator[Context]:
     """A job's failure opens an incident, and its next success resolves it."""
-    context: Context = op.resources.run.context
-    step, run_id = op.run.job_name, op.run.run_id
+    context: Context = op.resources.run.enter(op)
+    step, run_id = name or op.run.job_name, op.run.run_id
     try:
         yield context
     except Exception as error:
@@ -45,35 +45,37 @@ def _journalled(op: dg.OpExecutionContext) -> Iterator[Context]:
     journal.write(op.instance, Entry("done", context.clock(), step, run_id=run_id))
 
 
-def _health_assets(settings: Settings, shared: dict[str, Any]) -> list[dg.AssetsDefinition]:
-    shown: dict[str, Any] = {
-        "key_prefix": "ops",
-        "group_name": "operations",
-        "owners": settings.owners,
-    }
+def _health_assets(settings: Settings, retries: dg.RetryPolicy) -> list[dg.AssetsDefinition]:
+    asset = dg.asset(
+        key_prefix="ops",
+        group_name="operations",
+        owners=settings.owners,
+        required_resource_keys={"run"},
+        retry_policy=retries,
+    )
 
-    @dg.asset(**shown, **shared)
+    @asset
     def warehouse_health(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         """Freshness, row counts, schema drift and failed loads of every monitored table."""
-        with _journalled(context.op_execution_context) as ours:
+        with _journalled(context.op_execution_context, "health_sweep") as ours:
             report = sweep(context.instance, ours.warehouse, ours.own_tables(), ours.clock())
         for anomaly in report.anomalies:
             context.log.warning(f"{anomaly.table}: {anomaly.kind}: {anomaly.evidence}")
         counts = {"tables": report.tables, "anomalies": len(report.anomalies)}
         return dg.MaterializeResult(metadata=counts | {"unreadable": len(report.errors)})
 
-    @dg.asset(**shown, **shared, deps=[warehouse_health])
+    @asset
     def pipeline_metrics(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         """Run status, freshness, throughput, invalid records and cost. See the Plots tab."""
-        with _journalled(context.op_execution_context) as ours:
+        with _journalled(context.op_execution_context, "metrics") as ours:
             metrics, _ = collect(context.instance, ours.ready_warehouse, ours.clock())
         return dg.MaterializeResult(metadata=metrics)
 
     return [warehouse_health, pipeline_metrics]
 
 
-def _doctor_job(shared: dict[str, Any]) -> dg.JobDefinition:
-    @dg.op(**shared)
+def _doctor_job(retries: dg.RetryPolicy) -> dg.JobDefinition:
+    @dg.op(required_resource_keys={"run"}, retry_policy=retries)
     def doctor(context: dg.OpExecutionContext) -> None:
         with _journalled(context) as ours:
             findings = Doctor(
@@ -95,9 +97,9 @@ def _doctor_job(shared: dict[str, Any]) -> dg.JobDefinition:
 
 
 def _reconcile_job(
-    name: str, days: int, chain: dg.AssetsDefinition, shared: dict[str, Any]
+    name: str, days: int, chain: dg.AssetsDefinition, retries: dg.RetryPolicy
 ) -> dg.JobDefinition:
-    @dg.op(name=f"{name}_compare", **shared)
+    @dg.op(name=f"{name}_compare", required_resource_keys={"run"}, retry_policy=retries)
     def compare(context: dg.OpExecutionContext) -> None:
         with _journalled(context) as ours, connected_source(ours.settings) as source:
             last = ours.settings.due_day(ours.clock())
@@ -129,19 +131,21 @@ def definitions(settings: Settings, chain: dg.AssetsDefinition) -> dg.Definition
     retries = dg.RetryPolicy(
         settings.retries.max, settings.retries.delay_seconds, dg.Backoff.EXPONENTIAL
     )
-    shared = {"required_resource_keys": {"run"}, "retry_policy": retries}
-    assets = _health_assets(settings, shared)
+    assets = _health_assets(settings, retries)
     ahead = datetime.combine(settings.start_date, settings.schedule.at) - DOCTOR_AHEAD
     plan = settings.reconcile
     timetable: list[tuple[Any, str]] = [
         (dg.define_asset_job("health_sweep", assets), settings.sweep.cron),
-        (_doctor_job(shared), f"{ahead.minute} {ahead.hour} * * *"),
+        (_doctor_job(retries), f"{ahead.minute} {ahead.hour} * * *"),
     ]
     if settings.source.window.created_since:
         timetable += [
-            (_reconcile_job("reconcile_counts", plan.counts_days, chain, shared), plan.counts_cron),
             (
-                _reconcile_job("reconcile_contents", plan.contents_days, chain, shared),
+                _reconcile_job("reconcile_counts", plan.counts_days, chain, retries),
+                plan.counts_cron,
+            ),
+            (
+                _reconcile_job("reconcile_contents", plan.contents_days, chain, retries),
                 plan.contents_cron,
             ),
         ]

@@ -26,12 +26,12 @@ cd {home} && PATH={bin}:"$PATH" exec "$@"
 """
 BROKEN_MODEL = "models/staging/stg_orders.sql"
 HINTS = {
-    "F1": "The API team rotated the secret to `rotated-secret`. Here it is demo.client_secret in {config}.",
-    "F2": "The quota is spent. To let it return, set demo.faults.rate_limited to false in {config}.",
+    "F1": "The secret is now `rotated-secret`. Here it goes in demo.client_secret, in {config}.",
+    "F2": "To let the quota return, set demo.faults.rate_limited to false in {config}.",
     "F3": f"Someone added a bad `where` line to {{home}}/dbt_project/{BROKEN_MODEL}.",
-    "F4": "Two orders have a wrong total. Override, or correct them: empty demo.faults.bad_total_days in {config}.",
+    "F4": "Override, or correct the orders: remove demo.faults.bad_total_days from {config}.",
     "F5": "A reader held the warehouse for too long, and has now let go.",
-    "F6": "The source crawls, and the run is still going. Stop it, then set demo.faults.latency_seconds to 0 in {config}.",
+    "F6": "The run is still going. Stop it, then set demo.faults.latency_seconds to 0 in {config}.",
 }
 
 

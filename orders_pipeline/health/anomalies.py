@@ -65,13 +65,9 @@ def freshness(table: str, sight: Sight, allowed: timedelta, now: datetime) -> It
     # A table that has had empty days before may just be having one.
     missed = [day for day in sight.per_day if day > sight.loaded_at.date()]
     earlier = {day: count for day, count in sight.per_day.items() if day not in missed}
-    if (
-        0 in earlier.values()
-        and len(missed) <= LONGEST_QUIET_SPELL
-        and sight.loaded_by != "ops.loads"
-    ):
-        if all((j := judge(earlier, day, 0)) and not j.unusual for day in missed):
-            return
+    quiet = 0 in earlier.values() and 0 < len(missed) <= LONGEST_QUIET_SPELL
+    if quiet and all((j := judge(earlier, day, 0)) and not j.unusual for day in missed):
+        return
     evidence = (
         f"last loaded {sight.loaded_at:%Y-%m-%d %H:%M} UTC by {sight.loaded_by}, "
         f"{age.total_seconds() / 3600:.1f} h ago; {allowed.total_seconds() / 3600:g} h are allowed"

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from importlib import import_module
 from uuid import uuid4
 
 import dagster as dg
@@ -77,6 +78,9 @@ class Doctor:
                     name, "fail", " ".join(str(Problem.of(error)).split()), action
                 )
 
+        if self.settings.lake_is_s3 or self.settings.source.secret_id:
+            import_module("dagster_aws.s3")  # its circular imports break if two threads race in
+            import_module("dagster_aws.secretsmanager")
         # Daemon threads: a check that hangs must not keep the command from ending.
         threads = [threading.Thread(target=run, args=[name], daemon=True) for name in checks]
         deadline = time.monotonic() + timeout
@@ -92,7 +96,8 @@ class Doctor:
             return "fail", found, "start `dagster dev`, or restart the daemon"
         last = incidents.load(self.instance).last_pass
         if not last or self.now - last > SENSOR_SILENCE:
-            found = f"the alerts sensor last finished {f'at {last:%Y-%m-%d %H:%M} UTC' if last else 'never'}"
+            since = f"since {last:%Y-%m-%d %H:%M} UTC" if last else "yet"
+            found = f"the alerts sensor has not finished a pass {since}"
             return "fail", found, "open the sensor in the UI: switch it on, or read its error"
         return "ok", "running, and the alerts sensor ticks"
 
@@ -164,7 +169,8 @@ class Doctor:
         if not bad:
             return "ok", "none is long or blocking"
         found = "; ".join(
-            f"pid {s.pid} {'blocks others' if s.blocking else 'is long'}, open for {s.seconds / 60:.0f} min"
+            f"pid {s.pid} {'blocks others' if s.blocking else 'is long'}, "
+            f"open for {s.seconds / 60:.0f} min"
             for s in bad
         )
         return (

@@ -48,7 +48,8 @@ def choose_columns(columns: Columns, own: WatchedTable) -> tuple[str | None, str
 def _counts(db: Session, table: str, column: str, since: date) -> dict[date, int]:
     return dict(
         db.tuples(
-            "select cast({column} as date), count(*) from {table} where {column} >= {since} group by 1",
+            """select cast({column} as date), count(*) from {table}
+            where {column} >= {since} group by 1""",
             column=quote(column),
             table=table,
             since=since,
@@ -120,7 +121,7 @@ def own_failed_loads(db: Session, settings: Settings, now: datetime) -> Iterator
     )
     if stuck:
         evidence = "; ".join(
-            f"{day}: {error or f'passed the gate at {judged:%Y-%m-%d %H:%M} UTC and never finished'}"
+            f"{day}: " + (error or f"passed the gate at {judged:%Y-%m-%d %H:%M} UTC, never loaded")
             for day, error, judged in stuck
         )
         cause = "the warehouse refused the load, or its run was killed"
@@ -134,7 +135,8 @@ def logged_failed_loads(
         """select loaded, state, started, message from (
             select {name} as loaded, {status} as state, cast({started} as timestamp) as started,
                 {error} as message,
-                row_number() over (partition by {name} order by {started} desc nulls last) as newness
+                row_number() over (
+                    partition by {name} order by {started} desc nulls last) as newness
             from {log}) as attempts
         where newness = 1""",
         name=quote(log.table_column),

@@ -43,9 +43,9 @@ def _variables() -> dict[str, str]:
         raise UsageError(f".env cannot be read as UTF-8 text: {error}") from None
     for name, value in dotenv.items():
         # `dagster dev` lets .env win, so a difference would split the CLI from the UI.
-        if value is not None and os.environ.setdefault(name, value) != value:
-            if name.startswith(PREFIX) or name == "DAGSTER_HOME":
-                raise UsageError(f"{name} is set differently in the shell and in .env; keep one")
+        differs = value is not None and os.environ.setdefault(name, value) != value
+        if differs and name.startswith((PREFIX, "DAGSTER_HOME")):
+            raise UsageError(f"{name} is set differently in the shell and in .env; keep one")
     # Kubernetes adds ORDERS_X_SERVICE_HOST, ORDERS_X_PORT… for each service named orders-x.
     services = tuple(
         name.removesuffix("SERVICE_HOST") + suffix

@@ -7,6 +7,8 @@ import json
 import secrets
 import threading
 import time
+import warnings
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -20,6 +22,7 @@ from orders_pipeline.settings.source import SourceSettings
 from orders_pipeline.settings.values import reveal
 
 RENEW_AT_SHARE = 0.9
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 FetchToken = Callable[[dict[str, str], dict[str, str]], Any]  # form and headers, to the reply
 
 
@@ -33,14 +36,17 @@ class Credentials:
 def read_credentials(settings: SourceSettings) -> Credentials:
     if settings.secret_id:
         return _from_secrets_manager(settings.secret_id)
-    expires = settings.secret_expires and datetime.fromisoformat(f"{settings.secret_expires}T00Z")
+    day = settings.secret_expires
+    expires = datetime.fromisoformat(f"{day}T00Z") if day else None
     return Credentials(settings.client_id or "", reveal(settings.client_secret), expires)
 
 
 def _from_secrets_manager(secret_id: str) -> Credentials:
     from botocore.exceptions import BotoCoreError, ClientError
+    from dagster import BetaWarning
     from dagster_aws.secretsmanager import SecretsManagerResource
 
+    warnings.filterwarnings("ignore", category=BetaWarning)
     try:
         reply = SecretsManagerResource().get_client().get_secret_value(SecretId=secret_id)
         secret = json.loads(reply["SecretString"])
@@ -73,6 +79,10 @@ class Signer:
         self._token = ""
         self._renew_at = 0.0
         self._generation = 0
+        # Behind a TLS proxy WooCommerce takes itself for https, and then checks signatures for
+        # that scheme, or takes Basic. Basic shows the secret, so only loopback is offered it.
+        local = httpx.URL(settings.url or "").host in LOOPBACK
+        self._oauth1_ways = deque(["basic"] * local + ["http", "https"])
 
     def sign(self, request: httpx.Request) -> int:
         """Add the credentials. The result tells `refused` which ones were used."""
@@ -82,12 +92,12 @@ class Signer:
             if not self._credentials or time.monotonic() >= self._renew_at:
                 self._log_in()
             assert self._credentials
-            if self._auth.type == "oauth1":
-                _sign_oauth1(request, self._credentials)
+            if self._auth.type == "oauth1" and self._oauth1_ways[0] != "basic":
+                _sign_oauth1(request, self._credentials, self._oauth1_ways[0])
             elif self._auth.header:
                 request.headers[self._auth.header] = self._token
             else:
-                scheme = "" if self._auth.type == "basic" else "Bearer "
+                scheme = "Bearer " if self._auth.type in ("oauth", "bearer") else ""
                 request.headers["Authorization"] = scheme + self._token
             return self._generation
 
@@ -95,6 +105,7 @@ class Signer:
         with self._lock:
             if generation == self._generation:  # else another thread has renewed them already
                 self._credentials = None
+                self._oauth1_ways.rotate(-1)
 
     def _log_in(self) -> None:
         credentials = read_credentials(self._settings)  # afresh, so that a rotation is picked up
@@ -128,17 +139,17 @@ class Signer:
             raise Problem(Cause.AUTH, "the token endpoint's reply has no access_token") from None
 
 
-def _sign_oauth1(request: httpx.Request, credentials: Credentials) -> None:
+def _sign_oauth1(request: httpx.Request, credentials: Credentials, scheme: str) -> None:
     """One-legged OAuth 1.0a, which WooCommerce requires over plain HTTP."""
     params = {
-        **request.url.params,
+        **request.url.params.remove("oauth_signature"),
         "oauth_consumer_key": credentials.client_id,
         "oauth_nonce": secrets.token_hex(16),
         "oauth_signature_method": "HMAC-SHA256",
         "oauth_timestamp": str(int(time.time())),
     }
     query = "&".join(f"{quote(k, '')}={quote(v, '')}" for k, v in sorted(params.items()))
-    parts = (request.method, str(request.url.copy_with(query=None)), query)
+    parts = (request.method, str(request.url.copy_with(query=None, scheme=scheme)), query)
     message = "&".join(quote(part, "") for part in parts)
     digest = hmac.digest(f"{credentials.client_secret}&".encode(), message.encode(), hashlib.sha256)
     params["oauth_signature"] = base64.b64encode(digest).decode()

@@ -13,7 +13,7 @@ import httpx
 from orders_pipeline.days import utc_now
 from orders_pipeline.errors import Cause, Problem, scrub
 from orders_pipeline.settings.source import SourceSettings
-from orders_pipeline.sources.auth import Signer
+from orders_pipeline.sources.auth import LOOPBACK, Signer
 from orders_pipeline.sources.pacing import Pacer, retry_after
 from orders_pipeline.sources.replies import decode
 
@@ -53,7 +53,7 @@ class Api:
         self._client = httpx.Client(
             timeout=settings.timeout_seconds,
             headers={"Accept": "application/json", "User-Agent": "orders-pipeline"},
-            trust_env=self.base.host not in ("127.0.0.1", "localhost"),  # no proxy for loopback
+            trust_env=self.base.host not in LOOPBACK,  # which a proxy could not reach
         )
 
     def close(self) -> None:

@@ -35,7 +35,7 @@ def parse_time(value: Any, form: str | None, zone: ZoneInfo | None) -> datetime 
             microseconds = Decimal(value).scaleb(6 if form == "epoch" else 3)
             return EPOCH + timedelta(microseconds=float(microseconds))
         if form == "rfc2822":
-            moment = parsedate_to_datetime(value)
+            moment: datetime = parsedate_to_datetime(value)
         else:
             moment = datetime.strptime(value, form) if form else datetime.fromisoformat(value)
     except (ValueError, TypeError, ArithmeticError, AttributeError):

@@ -98,8 +98,10 @@ def _mass_deletions(context: Context, db: Session, batches: dict[date, Row]) -> 
     for day, gone, before in (row for row in counts if row[1]):
         batch_id = batches[day]["_batch_id"]
         ((placed, waived),) = db.tuples(
-            """select (select count(*) from load_arriving where _batch_id = {id} and order_day = {day}),
-            (select count(*) from {ops}.overrides where _batch_id = {id} and check_name = {check})""",
+            """select (select count(*) from load_arriving
+                where _batch_id = {id} and order_day = {day}),
+            (select count(*) from {ops}.overrides
+                where _batch_id = {id} and check_name = {check})""",
             id=batch_id,
             day=day,
             check=DELETIONS,
@@ -120,7 +122,8 @@ def _mass_deletions(context: Context, db: Session, batches: dict[date, Row]) -> 
             **context.stamp(),
         )
         db.run(
-            "update {ops}.batches set verdict = {blocked}, reasons = {reason} where _batch_id = {id}",
+            """update {ops}.batches set verdict = {blocked}, reasons = {reason}
+            where _batch_id = {id}""",
             blocked=BLOCKED,
             reason=reason,
             id=batch_id,
@@ -254,9 +257,9 @@ def _write_ledger(db: Session, batches: list[Row], stamp: Row) -> list[Row]:
         if sum(counts.values()) != batch["fetched"]:
             raise Blocked(
                 Cause.DBT,
-                f"{day}: {batch['fetched']:,} records were fetched but {sum(counts.values()):,} are "
-                "accounted for; a staging model must not drop or multiply rows (to leave orders "
-                f"out, give them the status '{schema.DELETED}')",
+                f"{day}: {batch['fetched']:,} records were fetched but "
+                f"{sum(counts.values()):,} are accounted for; a staging model must not drop or "
+                f"multiply rows (to leave orders out, give them the status '{schema.DELETED}')",
                 "transform",
             )
         rows.append(batch | counts | {"placed": placed.get(day, 0), "deleted": deleted.get(day, 0)})

@@ -52,7 +52,8 @@ def _failures(db: Session, day: date) -> Failures | None:
         return Failures(batch_id, None, "", [])
     rows = db.rows(
         """select distinct f.check_name, f.outcome, f.order_id, d.updated_at,
-            coalesce(d.currency, o.currency) as currency, coalesce(d.total, o.total) as total, f.detail
+            coalesce(d.currency, o.currency) as currency,
+            coalesce(d.total, o.total) as total, f.detail
         from {audit}.failures f
         left join (select * from {staging}.int_orders_dedup where _batch_id = {id}) d
             on d.order_id = f.order_id

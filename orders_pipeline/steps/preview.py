@@ -3,11 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from itertools import count, repeat
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import msgspec
 
 from orders_pipeline import schema
 from orders_pipeline.days import bounds
@@ -16,7 +14,7 @@ from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Source, Window
 from orders_pipeline.steps.extract import check_window
 from orders_pipeline.steps.shapes import Shaper
-from orders_pipeline.steps.typing import Line, target_of, type_orders
+from orders_pipeline.steps.typing import target_of, type_orders, write_records
 from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.base import Row
 from orders_pipeline.warehouse.duckdb import scratch_engine
@@ -64,8 +62,7 @@ def preview(settings: Settings, source: Source, first: date, last: date, now: da
         scratch_engine(settings.model_copy(update={"home": Path(home)})) as (db, folder),
     ):
         file = folder / "page.json"
-        fetched = repeat(int(page.fetched_at.timestamp() * 1e6))
-        file.write_bytes(msgspec.json.Encoder().encode_lines(map(Line, records, count(), fetched)))
+        write_records(file, records, count(), page.fetched_at)
         counts = type_orders(db, settings, file, "preview", None)
         result.orders = _read_orders(db, file)
         if counts.rows.get("quarantine"):
@@ -124,7 +121,8 @@ def _judge(result: Preview, source: Source) -> None:
             )
         if source.mapper.has_lines and lines != order["subtotal"]:
             result.problems.append(
-                f"order {order['order_id']}: subtotal is {order['subtotal']}; its lines give {lines}"
+                f"order {order['order_id']}: subtotal is {order['subtotal']}; "
+                f"its lines give {lines}"
             )
     known = (*schema.STATUSES, schema.DELETED)
     for status, orders in Counter(

@@ -57,7 +57,8 @@ def reconcile(
         raise UsageError("reconcile needs source.window.created_since and created_before")
     published = published_days(context)
     with context.warehouse.reading() as db:
-        by_day = "select order_day, count(*) from {marts}.fct_orders where order_day in {days} group by 1"
+        by_day = """select order_day, count(*) from {marts}.fct_orders
+            where order_day in {days} group by 1"""
         counts = dict(db.tuples(by_day, days=days))
 
     def count(day: date) -> DayComparison:
@@ -90,7 +91,8 @@ def _compare_orders(context: Context, source: Source, result: DayComparison, dee
         set_aside = _read_facts(context, result.day, scratch, folder)
         compared = [column.name for column in (*ORDER_FACTS[1:], *LINE_FACTS)] if deep else []
         changes = ", ".join(
-            f"if(s.{c} is distinct from w.{c}, concat('{c} is ', s.{c}, ' in the source, ', w.{c}, ' here'), null)"
+            f"if(s.{c} is distinct from w.{c}, "
+            f"concat('{c} is ', s.{c}, ' in the source, ', w.{c}, ' here'), null)"
             for c in compared
         )
         scratch.temp(
@@ -142,7 +144,8 @@ def _read_source(
         "source",
         f"""select {{facts}} from (
             select * from orders qualify row_number() over (
-                partition by order_id order by updated_at desc, _ingested_at desc, _record desc) = 1)
+                partition by order_id order by updated_at desc, _ingested_at desc, _record desc
+            ) = 1)
         left join (select _record, {LINE_SUMS} from order_lines group by 1) using (_record)
         where order_day = {{day}} and status <> {{deleted}}""",
         facts=names([*ORDER_FACTS, *LINE_FACTS]),

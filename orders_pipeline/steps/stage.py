@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from datetime import date
-from itertools import count, repeat
+from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
@@ -18,7 +18,13 @@ from orders_pipeline.lake.batches import Entity, RawBatch, StagedBatch, StagedFi
 from orders_pipeline.sources import open_source
 from orders_pipeline.steps.context import Blocked, Context, Outcome
 from orders_pipeline.steps.shapes import Shaper
-from orders_pipeline.steps.typing import Counts, Line, target_of, type_orders, type_products
+from orders_pipeline.steps.typing import (
+    Counts,
+    target_of,
+    type_orders,
+    type_products,
+    write_records,
+)
 from orders_pipeline.warehouse.duckdb import DuckDbSession, scratch_engine
 
 CHUNK_BYTES = 16_000_000
@@ -51,14 +57,12 @@ def stage(context: Context, days: list[date]) -> Outcome:
 def _chunks(
     context: Context, raw: RawBatch, entity: Entity, shaper: Shaper, folder: Path
 ) -> Iterator[Path]:
-    encoder, numbers = msgspec.json.Encoder(), count(1)
+    numbers = count(1)
     file, size = folder / f"{uuid4().hex}.json", 0
     for part in (part for part in raw.parts if part.entity == entity):
         for body, fetched_at in batches.read_pages(context.lake, part):
             records = shaper.orders(body) if entity == "orders" else list(shaper.products(body))
-            fetched_us = repeat(round(fetched_at.timestamp() * 1e6))
-            with file.open("ab") as stream:
-                size += stream.write(encoder.encode_lines(map(Line, records, numbers, fetched_us)))
+            size += write_records(file, records, numbers, fetched_at)
             if size >= CHUNK_BYTES:
                 yield file
                 file, size = folder / f"{uuid4().hex}.json", 0

@@ -1,8 +1,9 @@
 """Type shaped records against the declared schema, in DuckDB. The one judge of what is usable."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ FORMS = {
 }
 
 
-class Line(msgspec.Struct, gc=False):
+class _Line(msgspec.Struct, gc=False):
     """One line of the NDJSON files that this module reads."""
 
     record: Any
@@ -78,7 +79,8 @@ def _faults(columns: Sequence[Column], holder: str, prefix: str = "") -> Sql:
         cast = f"try_cast(upper({text}) as timestamptz)"
         cast = cast if column.kind == "timestamp" else f"try_cast({text} as {column.sql_type})"
         branches.append(
-            f"when {text} is not null and ({cast} is null or not regexp_full_match({text}, '{form}')) "
+            f"when {text} is not null "
+            f"and ({cast} is null or not regexp_full_match({text}, '{form}')) "
             f"then '{name} is not {expected}: ' || left({text}, 40)"
         )
     return Sql(" ".join(branches))
@@ -106,6 +108,15 @@ def _write(db: Session, rows: str, columns: Sequence[Column], target: Path) -> i
     return int(db.value(copy, columns=names(columns), rows=Sql(rows), target=target))
 
 
+def write_records(
+    file: Path, records: list[Any], numbers: Iterator[int], fetched_at: datetime
+) -> int:
+    """Append one page's records to a file for typing, and return the bytes written."""
+    lines = map(_Line, records, numbers, repeat(round(fetched_at.timestamp() * 1e6)))
+    with file.open("ab") as stream:
+        return stream.write(msgspec.json.Encoder().encode_lines(lines))
+
+
 def target_of(file: Path, kind: str) -> Path:
     return file.with_name(f"{kind}-{file.stem}.parquet")
 
@@ -119,7 +130,8 @@ def type_orders(
     start, end = bounds(day, settings.zone) if day else (datetime.min, datetime.max)
     db.run(
         """create or replace temp table typed as
-        select * exclude (fault), cast(timezone({zone}, timezone('UTC', order_date)) as date) order_day,
+        select * exclude (fault),
+            cast(timezone({zone}, timezone('UTC', order_date)) as date) as order_day,
             coalesce(fault, case when updated_at > _ingested_at + to_seconds({skew})
                 then 'updated_at is in the future: ' || updated_at end) as reason
         from (

@@ -18,7 +18,8 @@ from orders_pipeline.warehouse.setup import is_set_up
 
 MAX_AGE = timedelta(hours=24)
 SUMS = {
-    "fct_orders": "select currency, count(*), sum(total), sum(refunded) from {rows} group by 1 order by 1",
+    "fct_orders": """select currency, count(*), sum(total), sum(refunded) from {rows}
+        group by 1 order by 1""",
     # Lines carry no currency. This sum is only a checksum.
     "fct_order_lines": "select count(*), sum(amount) from {rows}",
 }
@@ -95,9 +96,11 @@ def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
     if db.value("select count(*) from {ops}.batches where _batch_id = {id}", **batch):
         ((raw, unusable, lost),) = db.tuples(
             """select (select count(*) from {raw}.orders where _batch_id = {id}),
-            (select count(*) from {ops}.quarantine where _batch_id = {id} and reason not like 'overridden: %'),
+            (select count(*) from {ops}.quarantine
+                where _batch_id = {id} and reason not like 'overridden: %'),
             (select count(*) from {staging}.int_orders_dedup d
-                left join (select order_id, updated_at, _ingested_at, total, refunded from {marts}.fct_orders
+                left join (select order_id, updated_at, _ingested_at, total, refunded
+                    from {marts}.fct_orders
                     union all select order_id, updated_at, _ingested_at, total, refunded
                     from {ops}.deleted_orders) f on f.order_id = d.order_id
                 where d._batch_id = {id}

@@ -106,7 +106,8 @@ def scratch_engine(settings: Settings) -> Iterator[tuple[DuckDbSession, Path]]:
 
 def stamped_rows(db: Session, table: Table, paths: list[Path], stamp: list[Any]) -> Sql:
     return db.sql(
-        "select {columns}, {load_id}, {load_ts} from read_parquet([{paths}], hive_partitioning = 0)",
+        """select {columns}, {load_id}, {load_ts}
+        from read_parquet([{paths}], hive_partitioning = 0)""",
         columns=names(table.columns[:-2]),
         load_id=stamp[0],
         load_ts=stamp[1],

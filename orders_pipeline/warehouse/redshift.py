@@ -42,13 +42,14 @@ class Redshift(Postgres):
         from botocore.exceptions import BotoCoreError, ClientError
 
         try:
+            aws = boto3.Session()  # the default one is not safe across threads
             if options.workgroup:
-                reply = boto3.client("redshift-serverless").get_credentials(
+                reply = aws.client("redshift-serverless").get_credentials(
                     workgroupName=options.workgroup, dbName=address["dbname"], durationSeconds=3600
                 )
                 user, password = reply["dbUser"], reply["dbPassword"]
             else:
-                client = boto3.client("redshift")
+                client = aws.client("redshift")
                 request = {
                     "ClusterIdentifier": options.cluster_id,
                     "DbName": address["dbname"],

@@ -93,7 +93,8 @@ def prepare(warehouse: Warehouse, models: Iterable[tuple[str, str]] = ()) -> Non
                 return
         try:
             with warehouse.writing(lock=not fresh) as db:
-                return _upgrade(warehouse, db, models)
+                _upgrade(warehouse, db, models)
+            return
         except Problem as problem:
             # There is no lock table yet, so two first runs can race to create it.
             if last_try or not any(s in str(problem) for s in ("already exists", "duplicate key")):

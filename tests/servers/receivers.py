@@ -64,7 +64,10 @@ class Receivers(LoopbackServer):
             return fault
         if fault == "slow":
             time.sleep(2)
-        message = json.loads(request.body) | {"ts": f"{len(self.messages) + 1}.0", "at": time.time()}
+        message = json.loads(request.body) | {
+            "ts": f"{len(self.messages) + 1}.0",
+            "at": time.time(),
+        }
         assert len(message["text"]) <= 4000
         self.messages.append(message)
         if fault == "fatal_error":  # the post exists all the same
@@ -75,8 +78,12 @@ class Receivers(LoopbackServer):
         if self.pagerduty_faults:
             return self.pagerduty_faults.pop(0)
         payload = event.get("payload", {})
-        whole = {"summary", "source", "severity"} <= payload.keys() and len(payload["summary"]) <= 1024
-        if event["routing_key"] != ROUTING_KEY or (event["event_action"] == "trigger" and not whole):
+        whole = {"summary", "source", "severity"} <= payload.keys() and len(
+            payload["summary"]
+        ) <= 1024
+        if event["routing_key"] != ROUTING_KEY or (
+            event["event_action"] == "trigger" and not whole
+        ):
             return Reply(400, {"status": "invalid event"})
         self.events.append(event | {"at": time.time()})
         return Reply(202, {"status": "success", "dedup_key": event["dedup_key"]})

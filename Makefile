@@ -1,0 +1,30 @@
+# uv is installed into .tools/, so that only Python, git and make are needed.
+PYTHON ?= python3
+UV := .tools/uv/bin/uv
+BIN := .venv/bin
+export UV_COMPILE_BYTECODE := 1
+
+.PHONY: run dev test lint
+
+run: .venv/.synced
+	$(BIN)/orders backfill --from 7-days-ago --to yesterday
+
+dev: .venv/.synced
+	$(BIN)/dagster dev
+
+test: .venv/.synced
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+lint: .venv/.synced
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.synced: pyproject.toml uv.lock | $(UV)
+	$(UV) sync --locked
+	touch $@
+
+$(UV):
+	$(PYTHON) -m pip install --quiet --target .tools/uv uv || \
+	    { $(PYTHON) -m venv .tools/uv && .tools/uv/bin/pip install --quiet uv; }

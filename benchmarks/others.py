@@ -1,0 +1,198 @@
+"""Time what has no peer: python -m benchmarks.others [NAME]...
+
+It borrows the test suite's servers, so it needs Postgres as `make test` does.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import date
+from pathlib import Path
+from statistics import median
+from uuid import uuid4
+
+import dagster as dg
+
+from benchmarks.compare import step_seconds
+from benchmarks.shop import FIRST_DAY, serve
+from benchmarks.timing import time_command
+from orders_pipeline.alerts import journal
+from orders_pipeline.alerts.notify import notify
+from orders_pipeline.days import utc_now
+from tests.pipeline import BIN, Pipeline, day_plus
+from tests.servers import shops
+from tests.servers.aws import running_aws
+from tests.servers.dagster import running_dagster
+from tests.servers.postgres import running_postgres
+from tests.test_sources import REST
+
+EMPTY_DAY = date(2026, 9, 1)
+HISTORY_DAYS = 100
+
+
+@contextmanager
+def pipeline_on(url: str, engine: str = "duckdb") -> Iterator[Pipeline]:
+    """With its tables created and its caches warm."""
+    with ExitStack() as stack:
+        for name in [name for name in os.environ if name.startswith(("ORDERS_", "DAGSTER_"))]:
+            del os.environ[name]
+        os.chdir(folder := Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        pipeline = Pipeline(folder)
+        pipeline.set(source__url=url, source__client_id="demo", source__client_secret="demo-secret")
+        if engine == "postgres":
+            pipeline.direct_url = stack.enter_context(
+                running_postgres(fsync=True)
+            ).create_database()
+            pipeline.set(warehouse__url=pipeline.direct_url)
+        if engine != "later":
+            time_command([BIN / "orders", "run", "--date", str(EMPTY_DAY)])
+        yield pipeline
+
+
+def show(label: str, *args: object, repeat: int = 1) -> None:
+    timings = [time_command([BIN / "orders", *map(str, args)]) for _ in range(repeat)]
+    steps = ", ".join(f"{k} {v:.1f}" for k, v in step_seconds(timings[0].output).items())
+    seconds, peak = median(t.seconds for t in timings), max(t.peak_bytes for t in timings)
+    print(f"{label:<44}{seconds:7.2f} s {peak / 2**20:6.0f} MiB  {steps}", flush=True)
+
+
+def add_history(pipeline: Pipeline) -> None:
+    """Copies of the loaded day under other ids and earlier dates, in facts and in raw."""
+    with pipeline.connection() as db:
+        for table in ("marts.fct_orders", "marts.fct_order_lines", "raw.orders", "raw.order_lines"):
+            db.execute(f"create temp table one_day as select * from {table}")
+            db.execute("select * from one_day limit 0")
+            names = [column[0] for column in db.description]
+            # Raw holds only what its retention keeps.
+            for back in range(30 if "raw" in table else HISTORY_DAYS - 1, 0, -1):
+                day = day_plus(FIRST_DAY, -back)
+                moved = {
+                    "order_id": f"'A-{day.replace('-', '')[2:]}' || substr(order_id, 9)",
+                    "order_day": f"date '{day}'",
+                    "_batch_id": f"'{day.replace('-', '')}' || substr(_batch_id, 9)",
+                }
+                columns = ", ".join(moved.get(name, name) for name in names)
+                db.execute(f"insert into {table} select {columns} from one_day")
+            db.execute("drop table one_day")
+        for statement in ("vacuum analyze", "checkpoint"):
+            db.execute(statement)
+
+
+def history(engine: str) -> None:
+    with serve(2, 100_000) as shop, pipeline_on(shop.url, engine) as pipeline:
+        show(f"{engine}: 100,000 onto none", "run", "--date", shop.days[0])
+        add_history(pipeline)
+        stored = pipeline.value("select count(*) from marts.fct_orders")
+        show(f"{engine}: 100,000 onto {stored:,}", "run", "--date", shop.days[1])
+        show(f"{engine}: status", "status", repeat=3)
+        show(f"{engine}: verify", "verify", "--date", shop.days[1])
+        show(
+            f"{engine}: reconcile --deep",
+            "reconcile",
+            "--deep",
+            "--from",
+            shop.days[1],
+            "--to",
+            shop.days[1],
+        )
+
+
+def year() -> None:
+    with serve(365, 400) as shop, pipeline_on(shop.url):
+        show("365 days of 400", "backfill", "--from", shop.days[0], "--to", shop.days[-1])
+        show("status", "status", repeat=5)
+        show("--help", "--help", repeat=5)
+
+
+def s3() -> None:
+    with serve(1, 100_000) as shop, running_aws() as aws, pipeline_on(shop.url) as pipeline:
+        pipeline.use_s3(aws)
+        show("100,000 with the lake on moto's S3", "run", "--date", shop.days[0])
+
+
+def sources() -> None:
+    day = str(FIRST_DAY)
+    for kind, server in (
+        ("rest", shops.RestShop),
+        ("woocommerce", shops.WooCommerce),
+        ("shopify", shops.Shopify),
+    ):
+        with server() as shop, pipeline_on(shop.url, "later") as pipeline:
+            secret = {"woocommerce": "cs_secret", "shopify": "shpss_secret"}.get(kind, "key!")
+            pipeline.set(
+                source__kind=kind, source__client_id="ck_key", source__client_secret=secret
+            )
+            shop.scopes, shop.page_cap = ["read_all_orders"], 500
+            if kind == "rest":
+                Path("orders.yaml").write_text(REST.replace("size: 50", "size: 500"))
+            time_command([BIN / "orders", "run", "--date", str(EMPTY_DAY)])
+            for number in range(5000):
+                clock = f"{number % 22 + 1:02}:{number % 60:02}:00"
+                if kind == "rest":
+                    shop.add(number, day, time=clock)
+                else:
+                    shop.add(number, f"{day}T{clock}" + "Z" * (kind == "shopify"))
+            show(f"5,000 from the {kind} test server", "run", "--date", day)
+
+
+def ui() -> None:
+    launch = """mutation($tags: [ExecutionTag!]) {launchRun(executionParams: {selector: {
+        repositoryLocationName: "orders", repositoryName: "__repository__", jobName: "orders_chain"
+        }, executionMetadata: {tags: $tags}}) {__typename}}"""
+    with (
+        serve(1, 100_000) as shop,
+        pipeline_on(shop.url) as pipeline,
+        running_dagster(pipeline.folder, ("orders", "dev")) as dagster,
+    ):
+        time.sleep(15)  # the daemon's own start-up
+        for count, (label, day) in enumerate(
+            (("an empty day", EMPTY_DAY), ("100,000", FIRST_DAY)), 2
+        ):
+            started = time.time()
+            dagster.ask(launch, tags=[{"key": "dagster/partition", "value": str(day)}])
+            run = dagster.finished_runs(count)[0]
+            took, itself = run["endTime"] - started, run["endTime"] - run["startTime"]
+            print(
+                f"{label} from the UI: {run['status']}, {took:.1f} s, {itself:.1f} s of it running"
+            )
+
+
+def sensor() -> None:
+    with serve(1, 1) as shop, pipeline_on(shop.url) as pipeline, pipeline.instance() as instance:
+        for number in range(5000):
+            day = date.fromisoformat(day_plus(FIRST_DAY, number % 360))
+            tags, status = {"dagster/partition": str(day)}, dg.DagsterRunStatus.SUCCESS
+            run = instance.add_run(
+                dg.DagsterRun("orders_chain", str(uuid4()), tags=tags, status=status)
+            )
+            journal.write(instance, journal.Entry("done", utc_now(), "load", [day], run.run_id))
+        for label in ("first", "next"):
+            started = time.perf_counter()
+            notify(instance, pipeline.settings, utc_now())
+            print(
+                f"{label} sensor tick, 5,000 runs just past: {time.perf_counter() - started:.2f} s"
+            )
+
+
+def sweep() -> None:
+    with serve(1, 1) as shop, pipeline_on(shop.url, "postgres") as pipeline:
+        for number in range(200):
+            pipeline.execute(
+                f"""create table marts.t{number} as select n, current_date - 1 - n % 50 as day,
+                now() as loaded_at from generate_series(1, 10000) as n"""
+            )
+        show("sweep of 200 tables of 10,000 on Postgres", "sweep")
+
+
+TIMINGS: dict[str, Callable[[], None]] = {
+    "history-duckdb": lambda: history("duckdb"),
+    "history-postgres": lambda: history("postgres"),
+    **{timing.__name__: timing for timing in (year, s3, sources, ui, sensor, sweep)},
+}
+
+if __name__ == "__main__":
+    for chosen in sys.argv[1:] or TIMINGS:
+        TIMINGS[chosen]()
