@@ -23,6 +23,7 @@ lint: .venv/.synced
 
 .venv/.synced: pyproject.toml uv.lock | $(UV)
 	$(UV) sync --locked
+	$(BIN)/python -m compileall -q orders_pipeline
 	touch $@
 
 $(UV):

@@ -126,8 +126,13 @@ class Pipeline:
     def lake(self):
         return open_lake(self.settings)
 
+    @contextmanager
     def instance(self):
-        return open_instance(self.settings)
+        instance = open_instance(self.settings)  # not entered: Dagster's test contexts do that
+        try:
+            yield instance
+        finally:
+            instance.dispose()
 
     def __call__(self, *args, expect=0):
         with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:

@@ -323,22 +323,17 @@ def test_with_nothing_configured_incidents_show_in_status_and_the_sensor(pipelin
     assert "F5 Warehouse load" in pipeline("status", expect=1).out
     with pipeline.instance() as instance:
         sensor = build_definitions(pipeline.settings).resolve_sensor_def("alerts")
-        assert "F5" in sensor(dg.build_sensor_context(instance)).skip_message
+        with dg.build_sensor_context(instance) as context:
+            assert "F5" in sensor(context).skip_message
         assert not incidents.load(instance).outbox
 
 
 def nightly_requests(pipeline, at):
     definitions = build_definitions(pipeline.settings)
-    with pipeline.instance() as instance:
-        context = dg.build_schedule_context(
-            instance, at, repository_def=definitions.get_repository_def()
-        )
-        return [
-            request.partition_key
-            for request in definitions.resolve_schedule_def("nightly")
-            .evaluate_tick(context)
-            .run_requests
-        ]
+    repository = definitions.get_repository_def()
+    with pipeline.instance() as instance, dg.build_schedule_context(instance, at, repository_def=repository) as context:
+        requests = repository.get_schedule_def("nightly").evaluate_tick(context).run_requests
+    return [request.partition_key for request in requests]
 
 
 def test_the_schedule_catches_up_seven_days_newest_first_and_none_before_the_first(pipeline):

@@ -65,13 +65,13 @@ def test_a_backfill_from_the_ui_shows_only_its_bad_day_in_red(pipeline, receiver
         page.goto(f"{dagster.url}/locations/orders/jobs/orders_chain")
         page.get_by_role("button", name="Materialize all").click()
         page.get_by_role("button", name="All", exact=True).click()
-        page.get_by_test_id("launch-button").click()
+        page.get_by_role("button", name="Launch backfill").click()
         failed, _ = dagster.finished_runs(2)
 
-        assert colours(dagster, "marts", "fct_orders")[:3] == [
+        assert colours(dagster, "marts", "fct_orders") == [
             ("MATERIALIZED", days[0], days[2]),
             ("FAILED", days[3], days[3]),
-            ("MATERIALIZED", days[4], colours(dagster, "marts", "fct_orders")[2][2]),
+            ("MATERIALIZED", days[4], days[6]),
         ]
         page.goto(f"{dagster.url}/assets/marts/fct_orders?view=partitions")
         expect(page.get_by_text("Failed (1)")).to_be_visible()

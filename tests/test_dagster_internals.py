@@ -46,7 +46,7 @@ def test_no_other_module_imports_what_is_private():
         for path in (ROOT / "orders_pipeline").rglob("*.py")
         if private.search(path.read_text())
     }
-    assert users == {"dagster_internals.py", "worker.py", "project.py"}
+    assert users == {"dagster_internals.py", "worker.py", "shortcuts.py", "project.py"}
 
 
 def test_every_asset_explains_itself_and_every_step_retries(pipeline):

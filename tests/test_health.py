@@ -208,7 +208,7 @@ def test_two_weeks_of_healthy_days_swept_hourly_give_no_alert(pipeline, server, 
                 )
                 assert (report.anomalies, report.errors, report.tables) == ([], {}, 5)
                 now += timedelta(hours=1)
-        assert [entry for _, entry in journal.read(instance, 0) if entry.kind != "done"] == []
+        assert [entry for _, entry in journal.read(instance, 1.0) if entry.kind != "done"] == []
 
 
 @every_engine

@@ -126,6 +126,7 @@ class DbtProject:
         quiet = ("--log-level", "none", "--log-level-file", "info", "--no-use-colors")
         return {
             "fingerprint": self._fingerprint,
+            "adapter": self.settings.engine,
             "cache": str(self._cache),
             "flags": [*quiet, "--no-write-json", "--vars", json.dumps(self.variables | variables)],
             "args": args,
@@ -165,8 +166,10 @@ class DbtProject:
     def build(self, nodes: Sequence[Node], **variables: Any) -> list[Result]:
         """Run just these models and tests, in one call. The caller holds the write lock."""
         selection = ["--select", *(f"fqn:{node.selector}" for node in nodes)]
-        args = ["build", *selection, "--indirect-selection", "empty"]
-        if all(node.kind == "test" for node in nodes):
-            args = ["test", "--no-populate-cache", *args[1:]]
+        if {node.kind for node in nodes} == {"test"}:
+            command = ["test", "--no-populate-cache"]
+        else:
+            command = ["build", "--exclude-resource-type", "unit_test"]
+        args = [*command, *selection, "--indirect-selection", "empty"]
         request = self._request(args, **variables)
         return self.warehouse.patiently(lambda: self._ask(request))

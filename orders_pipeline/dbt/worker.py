@@ -1,21 +1,23 @@
 """dbt in a process of its own, kept for the length of a run.
 
 Importing dbt takes two seconds, which here overlap with the fetch, and the parsed manifest
-is reused by every call. All use of dbt's Python objects is in this module.
+is reused by every call. Only this module and `shortcuts` use dbt's Python objects.
 """
 
 import dataclasses
 import gc
 import json
-import multiprocessing
 import os
 import pickle
 import queue
 import signal
 import sys
 import threading
+from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+from orders_pipeline.dbt import shortcuts
 
 _manifests: dict[str, bytes] = {}
 _fresh: dict[str, Any] = {}
@@ -88,11 +90,14 @@ def _manifest(request: dict[str, Any]) -> Any:
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
     os.environ.update(request["environment"])
+    shortcuts.keep_templates_in(Path(request["cache"]) / "templates")
+    import_module(f"dbt.adapters.{request['adapter']}")
     manifest = _manifest(request)
     if not request["args"]:
         _fresh[request["fingerprint"]] = manifest
         return {}
-    outcome = _invoke([*request["args"], *request["flags"]], manifest)
+    with shortcuts.already_validated():
+        outcome = _invoke([*request["args"], *request["flags"]], manifest)
     if outcome.exception:
         raise RuntimeError(str(outcome.exception))
     return {
@@ -122,12 +127,7 @@ def main() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     gc.disable()  # imports make only long-lived objects; collecting among them costs a third
-    import dbt.mp_context
-
-    # dbt only takes locks from it, and the default kind starts a process to watch over them.
-    dbt.mp_context._MP_CONTEXT = multiprocessing.get_context("fork")  # type: ignore[assignment]
-    import dbt.cli.main
-
+    shortcuts.import_dbt()
     gc.freeze()
     gc.set_threshold(100_000)
     gc.enable()

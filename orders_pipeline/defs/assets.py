@@ -169,6 +169,8 @@ class Catalogue:
 
     def _checks(self) -> list[AssetCheck]:
         def check(step: str, id_: str, name: str, key: dg.AssetKey, description: str) -> AssetCheck:
+            if step == "quality":  # the UI would call it non-blocking
+                description += " At severity error, a failure blocks its day at the quality gate."
             spec = dg.AssetCheckSpec(
                 name, asset=key, description=description, partitions_def=self.partitions
             )

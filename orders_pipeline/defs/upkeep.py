@@ -66,7 +66,7 @@ def _health_assets(settings: Settings, retries: dg.RetryPolicy) -> list[dg.Asset
 
     @asset
     def pipeline_metrics(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-        """Run status, freshness, throughput, invalid records and cost. See the Plots tab."""
+        """Run status, freshness, throughput, invalid records and cost, over 30 days."""
         with _journalled(context.op_execution_context, "metrics") as ours:
             metrics, _ = collect(context.instance, ours.ready_warehouse, ours.clock())
         return dg.MaterializeResult(metadata=metrics)

@@ -129,7 +129,7 @@ def own_failed_loads(db: Session, settings: Settings, now: datetime) -> Iterator
 
 
 def logged_failed_loads(
-    db: Session, settings: Settings, log: LoadLog, now: datetime
+    settings: Settings, log: LoadLog, now: datetime, db: Session
 ) -> Iterator[Anomaly]:
     latest = db.tuples(
         """select loaded, state, started, message from (

@@ -1,11 +1,12 @@
 """Look at every table in the monitored schemas, and keep an incident open per anomaly."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from fnmatch import fnmatchcase
+from functools import partial
 
 import dagster as dg
 import msgspec
@@ -23,6 +24,7 @@ from orders_pipeline.warehouse.setup import is_set_up
 
 KEY = "orders/sweep"
 UNREADABLE = "unreadable"
+TABLES_PER_SESSION = 10  # an open transaction keeps others from altering what it has read
 
 
 @dataclass
@@ -60,38 +62,38 @@ def examine(
             )
             report.anomalies += inspect.own_failed_loads(db, settings, now)
 
-    def attempt(table: str, work: Callable[[Session], Iterable[Anomaly]]) -> None:
-        try:
-            with warehouse.reading(timeout) as db:
-                report.anomalies.extend(list(work(db)))
-        except Exception as error:  # whatever one table holds, the rest are still swept
-            report.errors[table] = str(Problem.of(error))
+    def attempt(work: Sequence[tuple[str, Callable[[Session], Iterable[Anomaly]]]]) -> None:
+        """Tables share a session until one fails, which also ends its transaction."""
+        waiting = list(work)
+        while waiting:
+            try:
+                with warehouse.reading(timeout) as db:
+                    for _ in range(min(len(waiting), TABLES_PER_SESSION)):
+                        report.anomalies.extend(list(waiting[-1][1](db)))
+                        waiting.pop()
+            except Exception as error:  # whatever one table holds, the rest are still swept
+                report.errors[waiting.pop()[0]] = str(Problem.of(error))
 
-    def check(place: tuple[str, str]) -> None:
+    def contents(place: tuple[str, str], db: Session) -> Iterable[Anomaly]:
         table, columns = ".".join(place), found[place]
-        memory = memories.setdefault(table, Memory(columns))
-        report.anomalies.extend(anomalies.schema_drift(table, memory.columns, columns))
-        hours = (
-            settings.sweep.tables.get(table, WatchedTable()).sla_hours or settings.sweep.sla_hours
-        )
+        if table in ours and published:
+            sight = inspect.look_at_own(db, place, columns, published)
+        else:
+            sight = inspect.look(db, settings, place, columns, now)
+        own = settings.sweep.tables.get(table, WatchedTable())
+        allowed = timedelta(hours=own.sla_hours or settings.sweep.sla_hours) + settings.sla
+        stale = list(anomalies.freshness(table, sight, allowed, now))
+        # A stale table's missing rows are the same trouble.
+        return stale or anomalies.row_count(table, sight, memories[table], now.date())
 
-        def contents(db: Session) -> Iterable[Anomaly]:
-            if table in ours and published:
-                sight = inspect.look_at_own(db, place, columns, published)
-            else:
-                sight = inspect.look(db, settings, place, columns, now)
-            stale = list(
-                anomalies.freshness(table, sight, timedelta(hours=hours) + settings.sla, now)
-            )
-            # A stale table's missing rows are the same trouble.
-            return stale or anomalies.row_count(table, sight, memory, now.date())
-
-        attempt(table, contents)
-
-    with ThreadPoolExecutor(warehouse.parallel_reads) as pool:
-        list(pool.map(check, found))
+    for place, columns in found.items():
+        memory = memories.setdefault(table := ".".join(place), Memory(columns))
+        report.anomalies += anomalies.schema_drift(table, memory.columns, columns)
+    work = [(".".join(place), partial(contents, place)) for place in found]
     if log := settings.sweep.load_log:
-        attempt(log.table, lambda db: inspect.logged_failed_loads(db, settings, log, now))
+        work.append((log.table, partial(inspect.logged_failed_loads, settings, log, now)))
+    with ThreadPoolExecutor(threads := warehouse.parallel_reads) as pool:
+        list(pool.map(attempt, [work[n::threads] for n in range(threads)]))
     for table in memories.keys() - {".".join(place) for place in found}:
         if _watched(warehouse, table):
             report.anomalies += anomalies.schema_drift(table, memories[table].columns, [])

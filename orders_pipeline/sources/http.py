@@ -52,6 +52,8 @@ class Api:
         self._signer = Signer(settings, self._fetch_token)
         self._client = httpx.Client(
             timeout=settings.timeout_seconds,
+            # Loading certificates takes 70 ms, and no request leaves the configured addresses.
+            verify="https" in (self.base.scheme, httpx.URL(settings.auth.token_url).scheme),
             headers={"Accept": "application/json", "User-Agent": "orders-pipeline"},
             trust_env=self.base.host not in LOOPBACK,  # which a proxy could not reach
         )

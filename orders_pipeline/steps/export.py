@@ -17,16 +17,13 @@ def export_key(table: str, day: date) -> str:
 
 
 def export(context: Context, days: list[date]) -> Outcome:
+    return context.ready_warehouse.write(partial(_export, context, days))
+
+
+def _export(context: Context, days: list[date], db: Session) -> Outcome:
     outcome = Outcome()
-    if days := only_published(context, days, outcome):
-        rewritten = context.warehouse.write(partial(_export, context, days))
-        for day in days:
-            path = context.lake.url(export_key("fct_orders", day))
-            outcome.done[day] = {"exports": {"path": path, "dates_rewritten": rewritten}}
-    return outcome
-
-
-def _export(context: Context, days: list[date], db: Session) -> int:
+    if not (days := only_published(db, days, outcome)):
+        return outcome
     dates = db.column(
         """select distinct batch_day from {ops}.loads where batch_day in {days} or batch_day in (
             select order_day from {ops}.touched_days
@@ -52,4 +49,7 @@ def _export(context: Context, days: list[date], db: Session) -> int:
         where step = 'export'"""
     )
     prune(context, db)
-    return len(dates)
+    for day in days:
+        path = context.lake.url(export_key("fct_orders", day))
+        outcome.done[day] = {"exports": {"path": path, "dates_rewritten": len(dates)}}
+    return outcome

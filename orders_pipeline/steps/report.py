@@ -7,12 +7,12 @@ from orders_pipeline.dbt.graph import REPORT
 from orders_pipeline.dbt.project import problem_from, raise_first_error
 from orders_pipeline.steps.context import CheckResult, Context, Outcome, out_of_order
 from orders_pipeline.steps.quality import severity_of
+from orders_pipeline.warehouse import Session
 
 
-def only_published(context: Context, days: list[date], outcome: Outcome) -> list[date]:
-    with context.ready_warehouse.reading() as db:
-        query = "select batch_day from {ops}.loads where batch_day in {days}"
-        published = set(db.column(query, days=days))
+def only_published(db: Session, days: list[date], outcome: Outcome) -> list[date]:
+    query = "select batch_day from {ops}.loads where batch_day in {days}"
+    published = set(db.column(query, days=days))
     for day in set(days) - published:
         outcome.failed[day] = out_of_order(f"{day} is not published", "extract")
     return sorted(published)
@@ -20,19 +20,17 @@ def only_published(context: Context, days: list[date], outcome: Outcome) -> list
 
 def report(context: Context, days: list[date]) -> Outcome:
     outcome, models = Outcome(), context.graph.models("report")
-    if days := only_published(context, days, outcome):
-        with context.warehouse.writing() as db:
-            variables = {"days": [str(day) for day in days], "load_id": context.run_id}
-            raise_first_error(context.dbt.build(models, **variables))
-            rows = db.rows(
-                "select * from {marts}.sales_report where order_day in {days}", days=days
-            )
-        for day in days:
-            sales = [row for row in rows if row["order_day"] == day]
-            # Floats only for the UI's plots.
-            plotted = {f"net_{row['currency']}": float(row["net"]) for row in sales if "net" in row}
-            plotted["orders"] = sum(row.get("orders", 0) for row in sales)
-            outcome.done[day] = {model.id: {} for model in models} | {REPORT: plotted}
+    with context.ready_warehouse.writing() as db:
+        variables = {"days": [str(day) for day in days], "load_id": context.run_id}
+        raise_first_error(context.dbt.build(models, **variables))
+        rows = db.rows("select * from {marts}.sales_report where order_day in {days}", days=days)
+        days = only_published(db, days, outcome)
+    for day in days:
+        sales = [row for row in rows if row["order_day"] == day]
+        # Floats only for the UI's plots.
+        plotted = {f"net_{row['currency']}": float(row["net"]) for row in sales if "net" in row}
+        plotted["orders"] = sum(row.get("orders", 0) for row in sales)
+        outcome.done[day] = {model.id: {} for model in models} | {REPORT: plotted}
     return outcome
 
 

@@ -131,7 +131,8 @@ def type_orders(
     db.run(
         """create or replace temp table typed as
         select * exclude (fault),
-            cast(timezone({zone}, timezone('UTC', order_date)) as date) as order_day,
+            if(order_date >= {day_start} and order_date < {end}, {day},
+                cast(timezone({zone}, timezone('UTC', order_date)) as date)) as order_day,
             coalesce(fault, case when updated_at > _ingested_at + to_seconds({skew})
                 then 'updated_at is in the future: ' || updated_at end) as reason
         from (
@@ -165,6 +166,8 @@ def type_orders(
         zone=settings.timezone,
         skew=CLOCK_SKEW.seconds,
         id_width=schema.ORDER_ID.width,
+        day=day,
+        day_start=start if day else end,
         start=start,
         end=end,
     )

@@ -156,10 +156,18 @@ class DuckDb(Warehouse):
             connection = self.patiently(
                 lambda: duckdb.connect(self.path, read_only, CONFIG), patience
             )
-        return connection.execute(
-            "set timezone = 'UTC'; set enable_progress_bar = false; "
-            + ("begin read only" if read_only else "begin")
-        )
+        connection.execute("set timezone = 'UTC'; set enable_progress_bar = false")
+        if read_only:
+            return connection.execute("begin read only")
+        for name, value in self._bulk_settings.items():
+            connection.execute(f"set {name} = '{value}'")
+        return connection.execute("begin")
+
+    @property
+    def _bulk_settings(self) -> dict[str, str]:
+        """Beyond the limit DuckDB spills to disk. Unordered, it writes on every core."""
+        limit = f"{self.settings.warehouse.memory_megabytes}MB"
+        return {"memory_limit": limit, "preserve_insertion_order": "false"}
 
     @contextmanager
     def writing(self, *, lock: bool = True) -> Iterator[Session]:
