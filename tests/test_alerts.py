@@ -331,7 +331,10 @@ def test_with_nothing_configured_incidents_show_in_status_and_the_sensor(pipelin
 def nightly_requests(pipeline, at):
     definitions = build_definitions(pipeline.settings)
     repository = definitions.get_repository_def()
-    with pipeline.instance() as instance, dg.build_schedule_context(instance, at, repository_def=repository) as context:
+    with (
+        pipeline.instance() as instance,
+        dg.build_schedule_context(instance, at, repository_def=repository) as context,
+    ):
         requests = repository.get_schedule_def("nightly").evaluate_tick(context).run_requests
     return [request.partition_key for request in requests]
 
@@ -379,3 +382,57 @@ def test_a_drill_shows_its_page_and_touches_nothing_real(pipeline, receivers, fa
     if failure == "F4":
         subprocess.run(re.search(r"\S+ orders override.*", shown)[0], shell=True, check=True)
         assert "F4" not in subprocess.check_output([wrapper, "orders", "notify"], text=True)
+
+
+def test_the_next_due_day_pages_again_though_the_incident_was_taken(pipeline, receivers):
+    report(pipeline)
+    tick(pipeline)
+    pipeline("ack")
+    report(pipeline, days=[day_plus(pipeline.due, 1)])
+    assert len(tick(pipeline, 24 * 60).open) == 1 and len(receivers.threads) == 1
+    assert receivers.actions == ["trigger", "acknowledge", "trigger", "resolve"]
+    first, _, second, replaced = (event["dedup_key"] for event in receivers.events)
+    assert first == replaced != second
+
+
+def test_lateness_that_comes_first_becomes_its_causes_incident(pipeline, receivers):
+    tick(pipeline, 61), tick(pipeline, 62)
+    report(pipeline)
+    assert [incident.cause for incident in tick(pipeline, 63).open] == ["F5"]
+    assert (
+        len(receivers.threads) == 1
+        and "F5" in receivers.said()[1]
+        and receivers.actions == ["trigger"]
+    )
+
+
+def test_a_weekly_jobs_failure_does_not_keep_a_mended_incident_open(pipeline, receivers):
+    with pipeline.instance() as instance:
+        journal.write(
+            instance, Entry("failed", utc_now(), "reconcile_contents", cause=Cause.WAREHOUSE)
+        )
+    report(pipeline)
+    assert len(tick(pipeline).open) == 1
+    report(pipeline, "done")
+    assert not tick(pipeline).open
+
+
+def test_a_planned_pause_that_ends_names_the_day_it_skipped_and_pages_no_one(pipeline, receivers):
+    pipeline("pause", "--until", "6h")
+    pipeline("resume")
+    assert not any(tick(pipeline, minutes).open for minutes in (70, 71, 72))
+    (told,) = receivers.said()
+    assert f"run --date {pipeline.due}" in told and not receivers.events
+
+
+def test_a_failed_repair_pages_as_wrong_data(pipeline, receivers):
+    pipeline.set(start_date=D1)
+    pipeline.shop.put([order("a")])
+    pipeline.run(D1)
+    pipeline.shop.put([order("a", total="11.00")])
+    pipeline("reconcile", "--from", D1, "--to", D1, "--deep", "--repair", expect=1)
+    tick(pipeline)
+    assert (
+        "Readers see wrong data" in receivers.said()[0] and "--deep --repair" in receivers.said()[0]
+    )
+    assert receivers.actions == ["trigger"]

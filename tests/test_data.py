@@ -11,6 +11,7 @@ import pytest
 from orders_pipeline import schema
 from orders_pipeline.defs.factory import JOB, build_definitions
 from orders_pipeline.demo.server import Reply
+from orders_pipeline.settings import load_settings
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.retention import prune
 from tests.pipeline import D1, D2, D3, day_plus, order, orders
@@ -200,6 +201,13 @@ def test_oddities_only_warn_and_severity_is_a_setting(pipeline):
     assert "checks.min_rows is 5" in pipeline("verify", "--date", D1, expect=1).out
     pipeline.set(checks__severity__row_count="error")
     assert "row_count" in pipeline.run(expect=1).err
+    pipeline.set(checks__min_rows=0, checks__severity__status_is_known="error")
+    pipeline.shop.put(
+        [odd | {"order_id": "odder"}, order("odd", updated=f"{D1}T11:00:00Z", gift_note="")]
+    )
+    pipeline.run(expect=1)
+    assert "1 quarantined" in pipeline("override", "--date", D1, "--reason", "fraud").out
+    assert pipeline.ids() == ["odd"]
     pipeline.set(checks__severity__rowcount="error")
     assert "checks.severity.rowcount" in pipeline.run(expect=2).err
 
@@ -243,12 +251,30 @@ def test_a_gate_test_without_a_batch_id_blocks_every_day_and_says_why(pipeline):
     assert pipeline.states() == {D1: "blocked", D2: "blocked"}
 
 
-def test_a_model_that_drops_rows_is_caught_by_the_ledger(pipeline):
+def test_a_model_that_drops_rows_stops_just_that_day(pipeline):
     model = pipeline.own_dbt_project() / "models/staging/stg_orders.sql"
     model.write_text(model.read_text() + "where order_id <> 'lost'")
-    pipeline.shop.put([order("kept"), order("lost", amounts=())])
-    assert "2 records were fetched but 1 are accounted for" in pipeline.run(expect=1).err
-    assert pipeline.ids() == []
+    pipeline.shop.put([order("kept"), order("lost", amounts=()), order("next", D2)])
+    assert (
+        "2 records were fetched but 1 are accounted for" in pipeline.backfill(D1, D2, expect=1).err
+    )
+    assert pipeline.ids() == ["next"]
+
+
+def test_re_executing_a_partly_failed_run_does_not_turn_it_green(pipeline):
+    pipeline.shop.put([order("a", D1), order("b", D2, total="1.00")])
+    pipeline.backfill(D1, D2, expect=1)
+    with pipeline.instance() as instance:
+        options = dg.ReexecutionOptions.from_failure(instance.get_runs()[0].run_id, instance)
+        with dg.execute_job(
+            dg.reconstructable(chain_job), instance, reexecution_options=options
+        ) as result:
+            assert not result.success
+    assert pipeline.ids() == ["a"]
+
+
+def chain_job():
+    return build_definitions(load_settings()).resolve_job_def(JOB)
 
 
 def test_each_day_has_its_own_materializations_and_check_results(pipeline):

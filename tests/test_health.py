@@ -341,3 +341,51 @@ def test_a_failing_upkeep_job_opens_an_incident_that_its_next_success_resolves(p
         assert [
             incident["cause"] for incident in pipeline("notify", "--json").json["incidents"]
         ] == open_
+
+
+@pytest.mark.parametrize(
+    "statement", ["delete from marts.t", "delete from marts.t where event_date < '2026-07-12'"]
+)
+def test_a_dated_table_that_is_emptied_fires(pipeline, statement):
+    fill(pipeline, "t", [100] * 20)
+    assert not found(pipeline)
+    pipeline.execute(statement)
+    assert list(found(pipeline)) == [("marts.t", "row-count")]
+
+
+def test_late_loaders_closed_weekends_and_event_times_are_silent(pipeline):
+    counts = [
+        0 if (YESTERDAY - timedelta(days=n)).weekday() > 4 else 500 for n in reversed(range(42))
+    ]
+    for name, daily in (("late", [500] * 42), ("weekdays", counts)):
+        fill(pipeline, name, daily)
+    pipeline.execute(
+        """alter table marts.late rename to all_late; alter table marts.weekdays rename to all_weekdays;
+        update marts.all_late set loaded_at = loaded_at + interval 4 hour"""
+    )
+    pipeline.set(sweep__exclude="all_*")
+    for hours in range(0, 7 * 24, 5):
+        now = NOON - timedelta(hours=hours, minutes=45)
+        loaded = f"where loaded_at <= '{now:%F %T}'"
+        pipeline.execute(
+            f"""create or replace table marts.late as from marts.all_late {loaded};
+            create or replace table marts.weekdays as from marts.all_weekdays {loaded};
+            create or replace table marts.events as select event_date from marts.all_weekdays {loaded}"""
+        )
+        assert not examine(open_warehouse(pipeline.settings), {}, (), now).anomalies, now
+
+
+@pytest.mark.parametrize("engine", ["postgres"])
+def test_materialized_views_are_swept_partitions_are_not_and_a_wrong_schema_is_said(pipeline):
+    pipeline.execute(
+        """create schema marts; create materialized view marts.old as select timestamp '2020-01-01' as loaded_at;
+        create table marts.whole (loaded_at timestamp) partition by range (loaded_at);
+        create table marts.part partition of marts.whole default"""
+    )
+    pipeline.set(sweep__schemas="marts,martz")
+    report = examine(open_warehouse(pipeline.settings), {}, (), NOON)
+    assert (report.tables, [a.table for a in report.anomalies], list(report.errors)) == (
+        2,
+        ["marts.old"],
+        ["martz.*"],
+    )

@@ -1,6 +1,7 @@
 """Real shops' shapes: the generic source, WooCommerce and Shopify."""
 
 import base64
+import json
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -356,3 +357,98 @@ def test_init_writes_settings_that_load(pipeline, kind):
 def test_the_documented_example_loads(pipeline):
     pipeline.set(config=ROOT / "docs/examples/datasette.yaml")
     assert pipeline.settings.source.paging.type == "next_url"
+
+
+def mapped(record, **fields):
+    given = yaml.safe_load(REST)
+    given["source"] |= {"url": "https://shop.example", "client_secret": "secret"}
+    given["source"]["fields"] = {
+        name: name for name in ("order_id", "status", "currency", "order_date", "updated_at")
+    } | fields
+    given["source"]["lines"]["fields"] = {"quantity": "qty", "unit_price": "price"}
+    return Mapper(parse_settings(given).source).order(record)
+
+
+@pytest.mark.parametrize(
+    ("rule", "record", "refunded"),
+    [
+        ("refunds[].amount", {"refunds": []}, 0),
+        ("refunds[].amount", {"refunds": [{"total": "5"}]}, "no `refunds[].amount`"),
+        ("refund.amount", {"refund": None}, None),
+        ("refund.amount", {"refund": {"total": "5"}}, "no `refund.amount`"),
+        ("a + b", {"a": "1", "b": "2"}, 3),
+        ("a + b", {"a": "1"}, "no `a + b`"),
+        ({"path": "a + b", "optional": True}, {"a": "1"}, 1),
+    ],
+)
+def test_part_of_an_amount_is_never_taken_for_the_whole(rule, record, refunded):
+    assert mapped(record, refunded=rule)["refunded"] == refunded
+
+
+def test_rounding_happens_last_and_blocks_nothing():
+    assert mapped({"items": [{"qty": "10000", "price": "0.00125"}]})["total"] == Decimal("12.5")
+    thirds = {
+        "items": [{"qty": "1", "price": "8.40336134"}] * 3,
+        "net": "25.21008403",
+        "total": "30",
+    }
+    made = mapped(thirds, subtotal="net", total="total")
+    assert made["subtotal"] == sum(line["amount"] for line in made["lines"]) == 30 - made["other"]
+
+
+def test_a_rule_replaces_the_presets_whole():
+    source = {
+        "kind": "woocommerce",
+        "url": "https://a.example",
+        "client_secret": "secret",
+        "fields": {"refunded": {"path": "paid_back"}},
+    }
+    assert (
+        Mapper(parse_settings({"source": source}).source).order({"paid_back": "2"})["refunded"] == 2
+    )
+
+
+def test_a_wrong_lines_path_blocks_the_first_day(pipeline, rest):
+    rest.add(1, D1)
+    pipeline.set(source__lines__path="line_items", source__extra_fields__reason="state")
+    assert "`line_items` is absent" in pipeline.run(expect=1).err
+
+
+def test_with_no_count_paging_that_finds_no_next_page_loses_nothing(pipeline, rest):
+    (pipeline.folder / "orders.yaml").write_text(REST.replace("  total: meta.total\n", ""))
+    pipeline.set(source__paging={"type": "cursor", "next": "meta.misspelt", "size": 5})
+    for number in range(12):
+        rest.add(number, D1, time=f"{number + 3:02}:10:00")
+    assert fetch(pipeline).distinct == 12
+    for number in range(20, 26):
+        rest.add(number, D1)
+    assert "check source.paging" in str(fetch(pipeline))
+
+
+def test_a_search_by_post_gets_its_parameters_in_the_body(pipeline, rest):
+    rest.before = lambda request: Reply(200, {})
+    pipeline.set(
+        source__method="POST",
+        source__body={"query": {"sort": "UPDATED_AT"}},
+        source__window__updated_since="query.updated.start",
+    )
+    assert fetch(pipeline).records == 0
+    body = json.loads(rest.requests[1].body)
+    assert (
+        body["query"] == {"sort": "UPDATED_AT", "updated": {"start": f"{D1} 00:00:00"}}
+        and body["size"] == 50
+    )
+
+
+def test_reconcile_wants_a_mended_record_and_allows_for_one_that_a_model_voids(pipeline):
+    model = pipeline.own_dbt_project() / "models/staging/stg_orders.sql"
+    model.write_text(
+        model.read_text().replace(
+            "*", "* replace (if(order_id = 'A0', 'deleted', status) as status)"
+        )
+    )
+    pipeline.shop.put([*orders(3), order("bad", total=None)])
+    pipeline.run()
+    assert "agrees, 1 quarantined" in pipeline("reconcile", "--from", D1, "--to", D1).out
+    pipeline.shop.put([order("bad")])
+    assert "order bad: missing" in pipeline("reconcile", "--from", D1, "--to", D1, expect=1).out

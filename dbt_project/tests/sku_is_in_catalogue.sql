@@ -1,6 +1,6 @@
 {{ config(severity='warn') }}
 
-select _batch_id, sku, count(*) as order_lines, min(order_id) as example_order
+select _batch_id, order_id, sku
 from {{ ref('int_order_lines_dedup') }} as order_lines
 where {{ in_this_run() }}
     and sku is not null
@@ -9,4 +9,3 @@ where {{ in_this_run() }}
         select 1 from {{ source('raw', 'products') }} as products
         where products.sku = order_lines.sku
     )
-group by _batch_id, sku

@@ -1,6 +1,7 @@
 """Open one draft issue per health incident. Nothing is ever assigned, edited or closed."""
 
 import hashlib
+import time
 from collections.abc import Callable
 
 import httpx
@@ -24,6 +25,8 @@ def send(settings: Settings, state: State, save: Callable[[], None]) -> list[str
     owed = [i for i in state.open if i.cause == Cause.HEALTH and not i.github_done]
     if not (settings.github.repo and owed):
         return []
+    if time.time() < state.github_not_before:
+        return ["GitHub: waiting to try again"]
     url = f"{settings.github.api_url}/repos/{settings.github.repo}/issues"
     headers = {
         "Authorization": f"Bearer {reveal(settings.github.token)}",
@@ -51,6 +54,12 @@ def send(settings: Settings, state: State, save: Callable[[], None]) -> list[str
                 incident.github_done = True
                 save()
     except httpx.HTTPStatusError as error:
+        headers = dict(error.response.headers)
+        spent = headers.get("x-ratelimit-remaining") == "0"
+        reset = float(headers.get("x-ratelimit-reset", 0)) - time.time() if spent else 0
+        if error.response.is_client_error:
+            wait = float(headers.get("retry-after", max(reset, 60)))
+            state.github_not_before = time.time() + wait
         return [f"GitHub: HTTP {error.response.status_code}"]
     except (httpx.HTTPError, ValueError) as error:
         return [f"GitHub: {type(error).__name__}"]

@@ -48,6 +48,8 @@ class Incident(msgspec.Struct, omit_defaults=True):
     wrong_data: bool = False
     late: bool = False
     paged_at: datetime | None = None
+    paged_for: date | None = None
+    earlier_pages: list[date] = []  # PagerDuty alerts that a newer page replaces
     escalations: int = 0
     acknowledged_by: str = ""
     resolved_at: datetime | None = None
@@ -63,6 +65,13 @@ class Incident(msgspec.Struct, omit_defaults=True):
     def days(self) -> list[date]:
         return sorted({trouble.day for trouble in self.troubles if trouble.day})
 
+    def page(self, now: datetime, day: date) -> None:
+        """Whoever took last night's page has not taken tonight's."""
+        if self.paged_for and self.pagerduty not in ("", "resolve"):
+            self.earlier_pages.append(self.paged_for)
+        self.paged_at, self.paged_for = now, day
+        self.acknowledged_by, self.escalations, self.pagerduty = "", 0, ""
+
     def resolve(self, now: datetime, resolution: str) -> None:
         self.resolved_at, self.resolution, self.troubles = now, resolution, []
 
@@ -76,12 +85,18 @@ class State(msgspec.Struct):
     late_checks: int = 0
     last_pass: datetime | None = None
     delivery_errors: list[str] = []
+    heartbeat_error: str = ""
+    github_not_before: float = 0
     slack_not_before: float = 0
     slack_channel_ids: dict[str, str] = {}
 
     @property
     def open(self) -> list[Incident]:
         return [incident for incident in self.incidents if not incident.resolved_at]
+
+    @property
+    def errors(self) -> list[str]:
+        return [*self.delivery_errors, *filter(None, [self.heartbeat_error])]
 
     def find_or_open(self, key: str, cause: Cause, began_at: datetime, now: datetime) -> Incident:
         """One incident per cause, however many days or runs it hits."""

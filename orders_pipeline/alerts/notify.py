@@ -28,12 +28,17 @@ def notify(instance: dg.DagsterInstance, settings: Settings, now: datetime) -> S
         observe.decide_paging(state, instance, settings, now)
         deliver(instance, settings, state, now)
         state.last_pass = now
-    if url := reveal(settings.alerts.heartbeat_url):
-        try:
-            httpx.get(url, timeout=8).raise_for_status()
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            state.delivery_errors.append(f"heartbeat: {type(error).__name__}")
+        state.heartbeat_error = _beat(reveal(settings.alerts.heartbeat_url))
     return state
+
+
+def _beat(url: str) -> str:
+    try:
+        if url:
+            httpx.get(url, timeout=5).raise_for_status()
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        return f"heartbeat: {type(error).__name__}"
+    return ""
 
 
 def read_journal(
@@ -116,10 +121,11 @@ def _announce(settings: Settings, state: State, incident: Incident, now: datetim
     by_mention = incident.paged_at and (
         incident.pagerduty_refused or not settings.pagerduty.routing_key
     )
-    flags = f"{' paged' * bool(by_mention)}{' late' * incident.late}"
+    paged = f"paged for {incident.paged_for}" if by_mention else ""
+    flags = f"{incident.cause} {paged} {'late' * incident.late}"
     news = "health" if health else f"{days.describe(incident.days)} |{flags}"
     if news != incident.announced:
-        calls = by_mention and " paged" not in incident.announced and not incident.acknowledged_by
+        calls = by_mention and paged not in incident.announced and not incident.acknowledged_by
         call = f"{wording.mention(settings.contacts.on_call)} " if calls else ""
         update = "Update: " if incident.announced else ""
         post(f"{call}{update}{wording.page(settings, incident, slack=True)}".strip())

@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime
 
 import dagster as dg
 
-from orders_pipeline.alerts import journal, pause, runs
-from orders_pipeline.alerts.incidents import Incident, State, Trouble
+from orders_pipeline.alerts import journal, pause, runs, wording
+from orders_pipeline.alerts.incidents import Incident, Message, State, Trouble
 from orders_pipeline.alerts.journal import Entry
 from orders_pipeline.days import ONE_DAY, at_time
 from orders_pipeline.errors import Cause, scrub
@@ -14,6 +14,7 @@ from orders_pipeline.settings import Settings
 
 OVERLAP = 120  # seconds read twice, for events that other machines commit late
 FIRST_LOOK_BACK = 7 * 86_400
+SYMPTOMS = (Cause.LATE, Cause.SLOW)
 LONG = 30 * 86_400
 
 
@@ -36,7 +37,10 @@ def catch_up(state: State, instance: dg.DagsterInstance, now: datetime) -> list[
 def add(state: State, entry: Entry, now: datetime) -> Incident:
     # An analyst's model has its own incident, so that it never keeps a page open.
     key = entry.cause + (":models" if entry.step == "models" else "")
+    symptom = None if entry.step == "models" else _take_symptoms(state, entry, key, now)
     incident = state.find_or_open(key, entry.cause, entry.at, now)
+    if symptom and symptom is not incident:
+        incident.late |= symptom.late
     days: list[date | None] = [*entry.days] or [None]
     incident.troubles = [t for t in incident.troubles if t.step != entry.step or t.day not in days]
     incident.troubles += [
@@ -48,10 +52,28 @@ def add(state: State, entry: Entry, now: datetime) -> Incident:
     return incident
 
 
+def _take_symptoms(state: State, entry: Entry, key: str, now: datetime) -> Incident | None:
+    """Lateness or slowness that came first becomes part of its cause's incident."""
+    taken, days = None, set(entry.days)
+    for other in (i for i in state.open if i.key != key and days & set(i.days)):
+        is_symptom = other.cause in SYMPTOMS and entry.cause != Cause.LATE
+        if is_symptom and not any(incident.key == key for incident in state.open):
+            other.key, other.cause = key, entry.cause  # it keeps its thread and its page
+            return other
+        left = [t for t in other.troubles if t.day not in days or (t.run_id and not is_symptom)]
+        if left != other.troubles:
+            taken, other.troubles = other, left
+            if not left:
+                other.resolve(now, f"it goes on as {entry.cause}")
+    return taken
+
+
 def _clear(state: State, entry: Entry, now: datetime) -> None:
     days: set[date | None] = {*entry.days} or {None}
     for incident in state.open:
         left = [t for t in incident.troubles if t.step != entry.step or t.day not in days]
+        if incident.days and not any(trouble.day for trouble in left):
+            left = []  # the cause is mended, though a weekly job has yet to show it
         if incident.troubles and not left:
             incident.resolve(max(incident.opened_at, min(entry.at, now)), f"{entry.step} succeeded")
         incident.troubles = left
@@ -64,11 +86,13 @@ def _crashes(instance: dg.DagsterInstance, since: float) -> list[tuple[float, En
     entries = []
     for record in instance.get_run_records(failed, limit=500):
         run, ended = record.dagster_run, record.end_time or record.update_timestamp.timestamp()
-        if runs.EXPLAINED in run.tags or ended < since:
+        if runs.is_explained(run) or ended < since:
             continue
         events = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.RUN_FAILURE)
         text = " ".join(event.event_log_entry.message for event in events.records)
-        entry = _about(run, Cause.KILLED, scrub(text)[:1000], datetime.fromtimestamp(ended, UTC))
+        entry = _about(
+            instance, run, Cause.KILLED, scrub(text)[:1000], datetime.fromtimestamp(ended, UTC)
+        )
         entry.id = f"crash:{run.run_id}"
         if run.tags.get("dagster/will_retry") == "true":
             entry.kind, entry.text = "notice", f"a run crashed and is being retried: {entry.text}"
@@ -76,12 +100,22 @@ def _crashes(instance: dg.DagsterInstance, since: float) -> list[tuple[float, En
     return entries
 
 
-def _about(run: dg.DagsterRun, cause: Cause, text: str, at: datetime) -> Entry:
+def _about(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, cause: Cause, text: str, at: datetime
+) -> Entry:
     days = runs.days_of(run)
-    step = "export" if days else run.job_name
-    return Entry(
-        "failed", at, step, days, run.run_id, text, cause, "extract", runs.is_backfill(run)
+    entry = Entry(
+        "failed", at, run.job_name, days, run.run_id, text, cause, backfill=runs.is_backfill(run)
     )
+    if days and runs.producer(instance, runs.EXPORTS, days[-1]) == run.run_id:
+        entry.step = "models"
+    elif days:
+        entry.step, entry.resume_from, entry.wrong_data = (
+            "export",
+            "extract",
+            runs.REPAIR in run.tags,
+        )
+    return entry
 
 
 def notice_slow_runs(
@@ -104,17 +138,20 @@ def notice_slow_runs(
         else:
             continue
         state.first_sight(f"slow:{run.run_id}", time.time() + LONG)
-        entry = _about(run, Cause.SLOW, f"the run is at {where}: {text}", now)
-        if not _join(state, entry.days, entry.step, now):
+        entry = _about(instance, run, Cause.SLOW, f"the run is at {where}: {text}", now)
+        explained = [i for i in state.open if i.cause != Cause.LATE and entry.step != "models"]
+        if not _join(explained, entry.days, entry.step, now):
             add(state, entry, now)
 
 
-def _join(state: State, days: list[date], step: str, now: datetime) -> Incident | None:
+def _join(incidents: list[Incident], days: list[date], step: str, now: datetime) -> Incident | None:
     """A symptom joins the incident that already explains its days."""
-    for incident in state.open:
+    for incident in incidents:
         if days and set(days) <= set(incident.days) and not incident.key.endswith(":models"):
             waiting = {trouble.day for trouble in incident.troubles if trouble.step == step}
-            incident.troubles += [Trouble(step, day, now) for day in days if day not in waiting]
+            incident.troubles += [
+                Trouble(step, day, now, resume_from="extract") for day in days if day not in waiting
+            ]
             return incident
     return None
 
@@ -124,13 +161,17 @@ def notice_lateness(
 ) -> None:
     day = settings.due_day(now - settings.sla)
     due_at = at_time(day + ONE_DAY, settings.schedule.at, settings.zone)
-    excused = day < settings.start_date or pause.lateness_is_planned(instance, due_at)
-    state.late_checks = (
-        0 if excused or runs.has(instance, runs.FACTS, day) else state.late_checks + 1
-    )
+    missing = day >= settings.start_date and not runs.has(instance, runs.FACTS, day)
+    planned = pause.lateness_is_planned(instance, due_at)
+    state.late_checks = state.late_checks + 1 if missing and not planned else 0
+    over = missing and planned and not pause.held_until(instance, now)
+    if over and state.first_sight(f"skipped:{day}", time.time() + LONG):
+        run = wording.escape(wording.command(settings, f"run --date {day}"))
+        text = f"The pause is over and skipped {day}. The next nightly run catches up, or: `{run}`"
+        state.outbox.append(Message(f"[{settings.env}] {text}"))
     if state.late_checks < 2 or not state.first_sight(f"late:{day}", time.time() + LONG):
         return
-    incident = _join(state, [day], "load", now)
+    incident = _join(state.open, [day], "load", now)
     if not incident:
         text = f"{day} was due at {(due_at + settings.sla).astimezone(settings.zone):%H:%M %Z}. "
         text += _why_late(instance, settings, day, now)
@@ -147,8 +188,8 @@ def _why_late(instance: dg.DagsterInstance, settings: Settings, day: date, now: 
         if day in runs.days_of(run):
             return f"Its run {run.run_id[:8]} is still {run.status.value.lower()}. {quiet}"
     if off := pause.why_off(instance, settings, now):
-        return f"The nightly schedule is {off}; `orders resume` turns it on. {quiet}"
-    return f"No run is working on it; `orders doctor` checks the daemon. {quiet}"
+        return f"The nightly schedule is {off}: {wording.command(settings, 'resume')}. {quiet}"
+    return f"No run is working on it. {quiet}"
 
 
 def decide_paging(
@@ -157,14 +198,13 @@ def decide_paging(
     """Only wrong published data, or trouble with the due day, is worth waking someone."""
     due = settings.due_day(now)
     overdue = settings.due_day(now - settings.sla) == due
-    for incident in (incident for incident in state.open if not incident.paged_at):
-        current = [t for t in incident.troubles if t.day and t.day >= due and t.step != "models"]
-        at_once = incident.cause != Cause.RATE_LIMIT and any(not t.backfill for t in current)
-        missed = due in {t.day for t in current} and overdue
-        if (
-            incident.wrong_data
-            or incident.late
-            or at_once
-            or (missed and not runs.has(instance, runs.EXPORTS, due))
-        ):
-            incident.paged_at = now
+    for incident in state.open:
+        urgent = [t for t in incident.troubles if t.day and t.day >= due and t.step != "models"]
+        if incident.cause == Cause.RATE_LIMIT or all(trouble.backfill for trouble in urgent):
+            late = overdue and urgent and not runs.has(instance, runs.EXPORTS, due)
+            urgent = [trouble for trouble in urgent if late and trouble.day == due]
+        day = max((trouble.day for trouble in urgent if trouble.day), default=None)
+        if not incident.paged_for and (incident.wrong_data or incident.late):
+            incident.page(now, day or max(incident.days, default=due))
+        elif day and day > (incident.paged_for or date.min):
+            incident.page(now, day)

@@ -1,6 +1,7 @@
 """Bring PagerDuty (Events API v2) in line with the incidents. A dedup key makes repeats safe."""
 
 from collections.abc import Callable
+from datetime import date
 from typing import Any
 
 import httpx
@@ -22,11 +23,11 @@ def _next_action(incident: Incident) -> str | None:
     return "acknowledge" if incident.acknowledged_by and incident.pagerduty == "trigger" else None
 
 
-def _event(settings: Settings, incident: Incident, action: str) -> dict[str, Any]:
+def _event(settings: Settings, incident: Incident, action: str, day: date | None) -> dict[str, Any]:
     event = {
         "routing_key": reveal(settings.pagerduty.routing_key),
         "event_action": action,
-        "dedup_key": f"orders-{settings.env}-{incident.id}",
+        "dedup_key": f"orders-{settings.env}-{incident.id}-{day}",
     }
     if action != "trigger":
         return event
@@ -48,24 +49,29 @@ def _event(settings: Settings, incident: Incident, action: str) -> dict[str, Any
 
 def send(settings: Settings, state: State, save: Callable[[], None]) -> list[str]:
     errors = []
-    for incident in state.incidents if settings.pagerduty.routing_key else ():
-        if not (action := _next_action(incident)):
-            continue
-        if action == "trigger":
-            incident.pagerduty = MAYBE_TRIGGERED
-            save()
-        try:
-            event = _event(settings, incident, action)
-            reply = httpx.post(settings.pagerduty.api_url, json=event, timeout=TIMEOUT)
-        except httpx.HTTPError as error:
-            return [f"PagerDuty: {type(error).__name__}"]
+
+    def post(incident: Incident, action: str, day: date | None) -> bool:
+        event = _event(settings, incident, action, day)
+        reply = httpx.post(settings.pagerduty.api_url, json=event, timeout=TIMEOUT)
         if reply.status_code == 400:  # the same event would never be taken
-            incident.pagerduty = "resolve"
-            incident.pagerduty_refused = True
             errors.append(f"PagerDuty refused incident {incident.id}: {reply.text[:200]}")
-        elif reply.is_success:
-            incident.pagerduty = action
-        else:
-            return [f"PagerDuty: HTTP {reply.status_code}"]
-        save()
+            return False
+        return bool(reply.raise_for_status())
+
+    try:
+        for incident in state.incidents if settings.pagerduty.routing_key else ():
+            if action := _next_action(incident):
+                if action == "trigger":
+                    incident.pagerduty = MAYBE_TRIGGERED
+                    save()
+                incident.pagerduty_refused = not post(incident, action, incident.paged_for)
+                incident.pagerduty = "resolve" if incident.pagerduty_refused else action
+                save()
+            while incident.earlier_pages:
+                post(incident, "resolve", incident.earlier_pages[-1])
+                incident.earlier_pages.pop()
+    except httpx.HTTPStatusError as error:
+        errors.append(f"PagerDuty: HTTP {error.response.status_code}")
+    except httpx.HTTPError as error:
+        errors.append(f"PagerDuty: {type(error).__name__}")
     return errors

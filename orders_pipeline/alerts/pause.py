@@ -21,9 +21,10 @@ def pause(instance: dg.DagsterInstance, until: datetime | None) -> None:
     remember(instance, KEY, moment.isoformat() if moment else "")
 
 
-def resume(instance: dg.DagsterInstance) -> None:
+def resume(instance: dg.DagsterInstance, now: datetime) -> None:
     switch_schedules(instance, SCHEDULES, on=True)
-    remember(instance, KEY, "")
+    if until := held_until(instance, now):  # a planned pause still excuses the night it covered
+        remember(instance, KEY, "" if until == FOR_GOOD else now.isoformat())
 
 
 def held_until(instance: dg.DagsterInstance, now: datetime) -> datetime | None:

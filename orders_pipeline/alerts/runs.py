@@ -45,6 +45,19 @@ def is_backfill(run: dg.DagsterRun) -> bool:
     return BACKFILL in run.tags or CATCH_UP in run.tags or len(days_of(run)) > 1
 
 
+# These tags hold their run's id, because a re-execution inherits its parent's tags.
+def mark_explained(instance: dg.DagsterInstance, run_id: str) -> None:
+    instance.add_run_tags(run_id, {EXPLAINED: run_id})
+
+
+def is_explained(run: dg.DagsterRun) -> bool:
+    return run.tags.get(EXPLAINED) == run.run_id
+
+
+def is_in_place(run: dg.DagsterRun) -> bool:
+    return run.tags.get(IN_PLACE, "").endswith(run.run_id)
+
+
 def unfinished(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
     return list(instance.get_run_records(dg.RunsFilter(statuses=UNFINISHED)))
 
@@ -82,12 +95,15 @@ def in_place(settings: Settings, run_id: str) -> Iterator[dict[str, str]]:
     with path.open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         # The daemon cannot retry a run that it did not launch.
-        yield {IN_PLACE: f"{socket.gethostname()} {os.getpid()}", "dagster/max_retries": "0"}
+        yield {
+            IN_PLACE: f"{socket.gethostname()} {os.getpid()} {run_id}",
+            "dagster/max_retries": "0",
+        }
         path.unlink()
 
 
 def _local_pid(run: dg.DagsterRun) -> int | None:
-    host, _, pid = run.tags.get(IN_PLACE, "").partition(" ")
+    host, pid, _ = run.tags[IN_PLACE].split()
     return int(pid) if host == socket.gethostname() else None
 
 
@@ -118,7 +134,7 @@ def cancel_all(
         for run in (run for run in runs if run.status != Status.CANCELING):
             told.add(run.run_id)
             with suppress(Exception):  # a run that is still starting is told again next round
-                if IN_PLACE not in run.tags:
+                if not is_in_place(run):
                     dagster_internals.cancel_launched_run(instance, run.run_id)
                     continue
                 instance.report_run_canceling(run)  # on another host, it stops at its next step

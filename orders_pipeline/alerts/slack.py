@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from orders_pipeline.alerts.incidents import Incident, Message, State
@@ -27,7 +26,7 @@ def send(settings: Settings, state: State, save: Callable[[], None]) -> list[str
     channels = {m.id: settings.slack.channel(m.channel, settings.env) for m in state.outbox}
     state.outbox = [message for message in state.outbox if channels[message.id]]
     if not state.outbox or time.time() < state.slack_not_before:
-        return []
+        return ["Slack: waiting out its rate limit"] if state.outbox else []
     from slack_sdk.errors import SlackApiError
 
     slack, errors = client(settings), dict[str, str]()
@@ -37,6 +36,7 @@ def send(settings: Settings, state: State, save: Callable[[], None]) -> list[str
         channel = channels[message.id]
         if channel in errors or time.monotonic() > stop_at:  # a thread keeps its order
             continue
+        in_doubt = message.maybe_sent_at
         try:
             _post(slack, state, channel, message, incidents.get(message.incident_id), save)
             state.outbox.remove(message)
@@ -45,8 +45,8 @@ def send(settings: Settings, state: State, save: Callable[[], None]) -> list[str
             data = getattr(reply, "data", None)
             code = data.get("error") if isinstance(data, dict) else None
             errors[channel] = code or f"HTTP {getattr(reply, 'status_code', 'error')}"
-            if code != "fatal_error":
-                message.maybe_sent_at = 0
+            if code != "fatal_error" and getattr(reply, "status_code", 0) not in (502, 504):
+                message.maybe_sent_at = in_doubt  # this attempt, at least, was refused
             if getattr(reply, "status_code", None) == 429:
                 wait = {k.lower(): v for k, v in reply.headers.items()}.get("retry-after", 1)
                 state.slack_not_before, stop_at = time.time() + min(float(wait), 600), 0
@@ -86,13 +86,19 @@ def _post(
 
 def _already_posted(slack: Any, channel: str, thread: str | None, message: Message) -> str | None:
     """After a lost reply. If the token may not read the channel, twice is better than never."""
-    with suppress(Exception):
-        where = {"channel": channel, "oldest": f"{message.maybe_sent_at - 60:.0f}"}
+    from slack_sdk.errors import SlackApiError
+
+    where = {"channel": channel, "oldest": f"{message.maybe_sent_at - 60:.0f}"}
+    try:
         if thread:
             reply = slack.conversations_replies(ts=thread, include_all_metadata=True, **where)
         else:
             reply = slack.conversations_history(include_all_metadata=True, **where)
-        for posted in reply["messages"]:
-            if posted.get("metadata", {}).get("event_payload", {}).get("id") == message.id:
-                return str(posted["ts"])
+    except SlackApiError as error:
+        if getattr(error.response, "status_code", 500) in (429, 500, 502, 503, 504):
+            raise  # ask again on the next pass
+        return None
+    for posted in reply.get("messages", []):
+        if posted.get("metadata", {}).get("event_payload", {}).get("id") == message.id:
+            return str(posted["ts"])
     return None

@@ -28,15 +28,13 @@ ADVICE = {
     Cause.DBT: Advice("F3 dbt error or schema drift", "lead", "Mend the model, or map the field"),
     Cause.GATE: Advice("F4 Quality gate", "api_team", "Have the orders corrected in the shop"),
     Cause.WAREHOUSE: Advice("F5 Warehouse load", "dba", "Bring the warehouse back"),
-    Cause.SLOW: Advice(
-        "F6 Slow or hung run", "devops", "If it is stuck, `orders stop` and `orders resume`"
-    ),
-    Cause.SOURCE: Advice("Source down", "api_team", "Wait until `orders doctor` passes the source"),
+    Cause.SLOW: Advice("F6 Slow or hung run", "devops", "Once the cause is gone"),
+    Cause.SOURCE: Advice("Source down", "api_team", "Wait for the source to answer properly"),
     Cause.LAKE: Advice("Lake unwritable", "devops", "Restore space or access"),
     Cause.KILLED: Advice("Worker killed", "devops", "Check the worker's memory"),
-    Cause.LATE: Advice("Day not published", "devops", "See what `orders doctor` finds"),
+    Cause.LATE: Advice("Day not published", "devops", "Mend what that finds"),
     Cause.HEALTH: Advice("Warehouse health", "dba", "Look at the table"),
-    Cause.UNKNOWN: Advice("Unknown failure", "lead", "Read `orders logs`"),
+    Cause.UNKNOWN: Advice("Unknown failure", "lead", "Mend what the log shows"),
 }
 ROLES = {"api_team": "the API team", "devops": "DevOps", "dba": "the DBA", "lead": "the lead"}
 MOST_COMMANDS = 5
@@ -54,7 +52,8 @@ def command(settings: Settings, words: str) -> str:
 def rerun_commands(settings: Settings, dates: Iterable[date], step: str) -> list[str]:
     groups = days.stretches(dates)
     if len(groups) > MOST_COMMANDS:
-        groups = [days.span(groups[0][0], groups[-1][-1])]
+        # The days between may have nothing to resume from.
+        groups, step = [days.span(groups[0][0], groups[-1][-1])], STEPS[0]
     resume = "" if step == STEPS[0] else f" --from-step {step}"
     return [
         command(settings, f"run --date {group[0]}{resume}")
@@ -68,16 +67,31 @@ def recovery(settings: Settings, incident: Incident) -> list[tuple[str, list[str
     """Things to do, each with its commands."""
     if incident.cause == Cause.HEALTH:
         return [("Look again", [command(settings, "sweep")])]
-    if not incident.days:
-        return [(ADVICE[incident.cause].first, [command(settings, "doctor")])]
+    advice, dates = ADVICE[incident.cause], incident.days
+    if not dates:
+        action = f"{advice.first}. It resolves when the job next succeeds; to check now"
+        return [(action, [command(settings, "doctor")])]
     step = min((t.resume_from or t.step for t in incident.troubles if t.day), key=STEPS.index)
-    actions = [
-        (f"{ADVICE[incident.cause].first}, then run", rerun_commands(settings, incident.days, step))
-    ]
-    if incident.cause == Cause.GATE and step == "extract":
-        day = incident.days[0]
-        actions.insert(0, ("See the failing orders", [command(settings, f"failures --date {day}")]))
-        override = command(settings, f"override --date {day} --reason 'WHY'")
+    rerun = rerun_commands(settings, dates, step)
+    if incident.wrong_data:  # only a repair takes a version whose updated_at went backwards
+        rerun = [
+            command(settings, f"reconcile --from {dates[0]} --to {dates[-1]} --deep --repair"),
+            *rerun,
+        ]
+    gated = incident.cause == Cause.GATE and step == "extract"
+    first = {
+        Cause.GATE: ("See the failing orders", [f"failures --date {dates[0]}"] * gated),
+        Cause.SLOW: ("If it is stuck, not just slow", ["stop", "resume"]),
+        Cause.LATE: ("Check the daemon and the rest", ["doctor"]),
+        Cause.UNKNOWN: ("Read the log", [f"logs --date {dates[0]}"]),
+    }
+    action, words = first.get(incident.cause, ("", []))
+    actions = [(action, [command(settings, text) for text in words])] if words else []
+    actions.append(
+        (f"{advice.first}, {'run' if incident.cause == Cause.SLOW else 'then run'}", rerun)
+    )
+    if gated:
+        override = command(settings, f"override --date {dates[0]} --reason 'WHY'")
         actions.append(("Or set them aside and publish the rest", [override]))
     return actions
 
@@ -167,11 +181,12 @@ def page(settings: Settings, incident: Incident, *, slack: bool) -> str:
 def draft(settings: Settings, incident: Incident) -> str:
     """Markdown. Data stays inside a fence, where GitHub neither mentions nor links."""
     facts = private(
-        f"{incident.key}\n\n{incident.evidence}\n\nLikely cause: {incident.likely_cause}"
+        f"{incident.key}\n\n{incident.evidence[:10_000]}\n\nLikely cause: {incident.likely_cause}"
     )
     return (
         f"Draft, from the health sweep in `{settings.env}` "
         f"at {incident.opened_at:%Y-%m-%d %H:%M} UTC.\n\n"
         f"```text\n{facts.replace('`', chr(39))}\n```\n\n"
-        "If this is intended, `orders sweep --accept TABLE` takes it as the new normal.\n"
+        "If a new schema or level is intended: `orders sweep --accept TABLE`. "
+        "If the table is not meant to be watched so: `sweep.tables` or `sweep.exclude`.\n"
     )

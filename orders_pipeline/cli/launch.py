@@ -76,7 +76,7 @@ def launch(
                 raise_on_error=False,
             )
         run = instance.get_run_by_id(run_id)
-        if not result.success and run and runs.EXPLAINED not in run.tags:
+        if not result.success and run and not runs.is_explained(run):
             left = [day for day in days if (day <= group[-1] if reverse else day >= group[0])]
             return _stopped(settings, left, from_step)
     if summarize:

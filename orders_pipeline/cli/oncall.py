@@ -37,12 +37,12 @@ def notify(settings: "Settings", as_json: bool) -> int:
             }
             for i in state.open
         ]
-        shared.print_json({"incidents": listed, "delivery_errors": state.delivery_errors})
+        shared.print_json({"incidents": listed, "delivery_errors": state.errors})
     else:
         show("\n\n".join(pages.values()) or "No open incident.")
-    for error in state.delivery_errors:
+    for error in state.errors:
         say(f"Not delivered yet: {error}")
-    return int(bool(state.delivery_errors))
+    return int(bool(state.errors))
 
 
 @command()
@@ -149,7 +149,7 @@ def resume(settings: "Settings") -> None:
     from orders_pipeline.alerts import pause as schedules
 
     instance = instance_of(settings)
-    schedules.resume(instance)
+    schedules.resume(instance, utc_now())
     off = schedules.why_off(instance, settings, utc_now())
     show(
         f"The nightly schedule is {off}; switch it on in the UI."

@@ -77,9 +77,13 @@ def override(settings: "Settings", day: str, reason: str, keep: bool, by: str, s
     if not reason.strip():
         raise UsageError("--reason must say why")
     blocked = parse_day(settings, day)
-    print_failures(record(context_of(settings), blocked, reason, by, keep))
-    fate = "published as they are" if keep else "quarantined"
-    show(f"Overridden by {by}. Failing orders are {fate}.")
+    found, actions = record(context_of(settings), blocked, reason, by, keep)
+    print_failures(found)
+    show(
+        f"Overridden by {by}: "
+        + ", ".join(f"{n:,} {action}" for action, n in actions.items())
+        + "."
+    )
     return launch(settings, [blocked], "quality", submit=submit)
 
 

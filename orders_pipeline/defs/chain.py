@@ -36,6 +36,7 @@ class Run:
 
     context: Context
     echo: Callable[[str], None]
+    has_begun: bool = False
     done: dict[str, set[date]] = field(default_factory=dict)
     failed: dict[date, tuple[Step, Problem]] = field(default_factory=dict)
 
@@ -48,6 +49,19 @@ class Run:
 
         self.context.say = say
         return self.context
+
+    def inherit(self, op: dg.OpExecutionContext, first_step: int) -> None:
+        """A re-execution skips the earlier steps, so the days that failed them stay failed."""
+        parent = op.run.parent_run_id and op.instance.get_run_record_by_id(op.run.parent_run_id)
+        begun, self.has_begun = self.has_begun, True
+        if begun or not parent:
+            return
+        for _, entry in journal.read(op.instance, parent.create_timestamp.timestamp()):
+            for step in (step for step in STEPS[:first_step] if step == entry.step):
+                if entry.kind == "failed" and entry.run_id == op.run.parent_run_id:
+                    self.failed |= dict.fromkeys(
+                        entry.days, (step, Problem(entry.cause, entry.text))
+                    )
 
     def days_for(self, step: Step, days: list[date]) -> list[date]:
         side_by_side = {"export", "models"}
@@ -161,7 +175,7 @@ def _record(
 
 
 def _give_up(op: dg.OpExecutionContext) -> dg.Failure:
-    op.instance.add_run_tags(op.run.run_id, {runs.EXPLAINED: "true"})
+    runs.mark_explained(op.instance, op.run.run_id)
     return dg.Failure(op.resources.run.summary(), allow_retries=False)
 
 
@@ -180,6 +194,7 @@ def _step_op(step: Step, settings: Settings, catalogue: Catalogue) -> dg.OpDefin
     )
     def run_step(context: dg.OpExecutionContext) -> Iterator[Any]:
         run: Run = context.resources.run
+        run.inherit(context, min(STEPS.index(step), STEPS.index("export")))
         every_day = runs.days_of(context.run)
         days = run.days_for(step, every_day)
         selected = (
@@ -236,6 +251,7 @@ def chain(settings: Settings, catalogue: Catalogue) -> dg.AssetsDefinition:
     )
     def finish(context: dg.OpExecutionContext) -> Iterator[Any]:
         """Fails the run if any of its days failed."""
+        context.resources.run.inherit(context, len(STEPS))
         if context.resources.run.failed:
             raise _give_up(context)
         yield from ()

@@ -55,7 +55,7 @@ def alerts(settings: Settings, clock: Clock) -> dg.SensorDefinition:
     def sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         """Opens and resolves incidents, checks freshness, and tells Slack and PagerDuty."""
         state = notify(context.instance, settings, clock())
-        for error in state.delivery_errors:
+        for error in state.errors:
             context.log.error(f"Not delivered yet: {error}")
         for incident in state.open:
             if incident.opened_at == state.last_pass:

@@ -40,7 +40,7 @@ def _journalled(op: dg.OpExecutionContext, name: str = "") -> Iterator[Context]:
         journal.write(
             op.instance, Entry("failed", context.clock(), step, [], run_id, text, problem.cause)
         )
-        op.instance.add_run_tags(run_id, {runs.EXPLAINED: "true"})
+        runs.mark_explained(op.instance, run_id)
         raise dg.Failure(str(problem), allow_retries=False) from None
     journal.write(op.instance, Entry("done", context.clock(), step, run_id=run_id))
 

@@ -35,6 +35,8 @@ class Sight:
     loaded_by: str = ""  # the column, or ledger, that says so
     total: int | None = None
     per_day: dict[date, int] = field(default_factory=dict)  # finished days only
+    slack: timedelta = timedelta()
+    due: date = date.min  # the last day that should be there by now
     grows_in_jumps: bool = False
 
 
@@ -60,12 +62,13 @@ def schema_drift(table: str, before: Columns, now: Columns) -> Iterator[Anomaly]
 
 
 def freshness(table: str, sight: Sight, allowed: timedelta, now: datetime) -> Iterator[Anomaly]:
-    if not sight.loaded_at or (age := now - sight.loaded_at) <= allowed:
+    if not sight.loaded_at or (age := now - sight.loaded_at) <= allowed + sight.slack:
         return
     # A table that has had empty days before may just be having one.
-    missed = [day for day in sight.per_day if day > sight.loaded_at.date()]
-    earlier = {day: count for day, count in sight.per_day.items() if day not in missed}
-    quiet = 0 in earlier.values() and 0 < len(missed) <= LONGEST_QUIET_SPELL
+    last_with_rows = max((day for day, count in sight.per_day.items() if count), default=sight.due)
+    missed = span(last_with_rows + ONE_DAY, sight.due)
+    earlier = {day: count for day, count in sight.per_day.items() if day <= last_with_rows}
+    quiet = sight.due > date.min and 0 in earlier.values() and len(missed) <= LONGEST_QUIET_SPELL
     if quiet and all((j := judge(earlier, day, 0)) and not j.unusual for day in missed):
         return
     evidence = (
@@ -77,7 +80,9 @@ def freshness(table: str, sight: Sight, allowed: timedelta, now: datetime) -> It
 
 def row_count(table: str, sight: Sight, memory: Memory, today: date) -> Iterator[Anomaly]:
     since = memory.level_since or date.min
-    if sight.per_day:
+    halved = (sight.total or 0) * 2 < (memory.normal_total or 0)
+    if sight.per_day and not halved:
+        memory.normal_total = sight.total
         day = max(sight.per_day)
         history = {d: count for d, count in sight.per_day.items() if d >= since}
         found = judge(history, day, sight.per_day[day])
@@ -106,7 +111,7 @@ def _judge_total(sight: Sight, memory: Memory, today: date) -> Judgement | None:
     found = None
     if memory.normal_total is not None and sight.total != memory.normal_total:
         fell = sight.total < memory.normal_total
-        if not sight.grows_in_jumps:
+        if not (sight.grows_in_jumps or sight.per_day):
             found = judge(memory.totals, today, sight.total)
         if fell and not found:  # until its growth is known, only a fall can be judged
             steady = dict.fromkeys(span(today - 28 * ONE_DAY, today), memory.normal_total)

@@ -207,7 +207,7 @@ class Doctor:
         }
         if settings.slack.token:
             slack.client(settings).auth_test()
-        if errors := incidents.load(self.instance).delivery_errors:
+        if errors := incidents.load(self.instance).errors:
             return "fail", "; ".join(errors), "mend the route; what is owed is sent when it works"
         if not (routes["Slack"] or routes["PagerDuty"]):
             action = "set slack.token and slack.failure_channel, or pagerduty.routing_key"

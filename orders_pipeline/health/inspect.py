@@ -77,17 +77,20 @@ def look(
         )
         whole_day = any(name == loaded and kind == "date" for name, kind, _ in columns)
         sight.loaded_at = latest and latest.replace(tzinfo=UTC) + ONE_DAY * whole_day
+    if sight.loaded_at and loaded == dated and not own.timestamp_column:
+        # Its rows say when things happened; a nightly load brings them some hours later.
+        at = settings.schedule.at
+        sight.slack = timedelta(hours=at.hour, minutes=at.minute)
+    sight.total = db.value("select count(*) from {table}", table=table)
     counts: dict[date, int] = {}
     if by := dated or loaded:
         counts = _counts(db, table, by, now.date() - (HISTORY_DAYS + 14) * ONE_DAY)
-    # A table that is rewritten whole has one load date, and so no history of its own.
-    if len(counts) < 3:
-        sight.total = db.value("select count(*) from {table}", table=table)
+    if len(counts) < 3:  # rewritten whole, it has one load date and no history of its own
         return sight
-    slack = timedelta(hours=max(0, (own.sla_hours or settings.sweep.sla_hours) - 24))
-    last = settings.due_day(now - settings.sla - slack)
-    if sight.loaded_at and loaded != dated and sight.loaded_at <= now:
-        last = max(last, sight.loaded_at.date() - ONE_DAY)
+    longer = timedelta(hours=max(0, (own.sla_hours or settings.sweep.sla_hours) - 24))
+    last = sight.due = settings.due_day(now - settings.sla - longer)
+    if sight.loaded_at and dated and loaded != dated:  # its own loads say which days have ended
+        last = max(min(last, max(counts)), sight.loaded_at.date() - ONE_DAY)
     last = min(last, now.date() - ONE_DAY)
     sight.per_day = {day: counts.get(day, 0) for day in span(min(counts), last)}
     return sight
@@ -99,14 +102,13 @@ def look_at_own(
     """The ledger knows what the rows cannot: that an empty day was loaded, and a gap was not."""
     loaded_at = max(published.values(), default=None)
     sight = Sight(columns, loaded_at and loaded_at.replace(tzinfo=UTC), "ops.loads")
+    sight.total = db.value("select count(*) from {table}", table=quote(*place))
+    sight.grows_in_jumps = True  # with each backfill
     if published and any(name == "order_day" for name, _, _ in columns):
         since = max(published) - HISTORY_DAYS * ONE_DAY
         counts = _counts(db, quote(*place), "order_day", since)
         opened = max(since, min(counts, default=since))
         sight.per_day = {day: counts.get(day, 0) for day in published if day >= opened}
-    else:
-        sight.total = db.value("select count(*) from {table}", table=quote(*place))
-        sight.grows_in_jumps = True  # with each backfill
     return sight
 
 

@@ -1,7 +1,7 @@
 """Look at every table in the monitored schemas, and keep an incident open per anomaly."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -23,6 +23,7 @@ from orders_pipeline.warehouse import Session, Warehouse
 from orders_pipeline.warehouse.setup import is_set_up
 
 KEY = "orders/sweep"
+Look = tuple[str, Callable[[Session], Iterable[Anomaly]]]
 UNREADABLE = "unreadable"
 TABLES_PER_SESSION = 10  # an open transaction keeps others from altering what it has read
 
@@ -37,10 +38,13 @@ class Report:
 
 def _watched(warehouse: Warehouse, table: str) -> bool:
     settings = warehouse.settings
-    schema, _, name = table.partition(".")
-    patterns = ("*__dbt_tmp*", "*__dbt_backup*", *settings.sweep.exclude)
-    excluded = any(fnmatchcase(table, p) or fnmatchcase(name, p) for p in patterns)
-    return schema in (settings.sweep.schemas or [settings.schemas.marts]) and not excluded
+    schemas = settings.sweep.schemas or [settings.schemas.marts]
+    return table.partition(".")[0] in schemas and not _excluded(warehouse, table)
+
+
+def _excluded(warehouse: Warehouse, table: str) -> bool:
+    patterns = ("*__dbt_tmp*", "*__dbt_backup*", *warehouse.settings.sweep.exclude)
+    return any(fnmatchcase(table, p) or fnmatchcase(table.partition(".")[2], p) for p in patterns)
 
 
 def examine(
@@ -51,8 +55,10 @@ def examine(
     timeout = settings.sweep.timeout_seconds
     found: dict[tuple[str, str], Columns] = {}
     published: dict[date, datetime] = {}
+    seen_schemas = set()
     with warehouse.reading(timeout) as db:
         for column in warehouse.catalog(db, settings.sweep.schemas or [settings.schemas.marts]):
+            seen_schemas.add(column.schema)
             if _watched(warehouse, f"{column.schema}.{column.table}"):
                 columns = found.setdefault((column.schema, column.table), [])
                 columns.append((column.name, column.type, column.nullable))
@@ -62,7 +68,7 @@ def examine(
             )
             report.anomalies += inspect.own_failed_loads(db, settings, now)
 
-    def attempt(work: Sequence[tuple[str, Callable[[Session], Iterable[Anomaly]]]]) -> None:
+    def attempt(work: list[Look]) -> None:
         """Tables share a session until one fails, which also ends its transaction."""
         waiting = list(work)
         while waiting:
@@ -72,6 +78,8 @@ def examine(
                         report.anomalies.extend(list(waiting[-1][1](db)))
                         waiting.pop()
             except Exception as error:  # whatever one table holds, the rest are still swept
+                with warehouse.reading(timeout) as db:
+                    db.run("select 1")  # an outage raises here: one failure, not one per table
                 report.errors[waiting.pop()[0]] = str(Problem.of(error))
 
     def contents(place: tuple[str, str], db: Session) -> Iterable[Anomaly]:
@@ -89,7 +97,7 @@ def examine(
     for place, columns in found.items():
         memory = memories.setdefault(table := ".".join(place), Memory(columns))
         report.anomalies += anomalies.schema_drift(table, memory.columns, columns)
-    work = [(".".join(place), partial(contents, place)) for place in found]
+    work: list[Look] = [(".".join(place), partial(contents, place)) for place in found]
     if log := settings.sweep.load_log:
         work.append((log.table, partial(inspect.logged_failed_loads, settings, log, now)))
     with ThreadPoolExecutor(threads := warehouse.parallel_reads) as pool:
@@ -97,6 +105,9 @@ def examine(
     for table in memories.keys() - {".".join(place) for place in found}:
         if _watched(warehouse, table):
             report.anomalies += anomalies.schema_drift(table, memories[table].columns, [])
+    for schema in set(settings.sweep.schemas) - {settings.schemas.marts, *seen_schemas}:
+        report.errors[f"{schema}.*"] = "no table is visible there; check the name and the grants"
+    report.anomalies = [a for a in report.anomalies if not _excluded(warehouse, a.table)]
     report.anomalies.sort(key=lambda anomaly: (anomaly.table, anomaly.kind))
     report.tables = len(found)
     return report
@@ -139,12 +150,12 @@ def _update_incidents(
     ]
     current = {f"{a.table}: {a.kind}": a for a in (*report.anomalies, *unreadable)}
     for incident in state.open:
-        table = incident.key.rpartition(": ")[0]
-        if (
-            incident.cause == Cause.HEALTH
-            and incident.key not in current
-            and table not in report.errors
-        ):
+        table, _, kind = incident.key.rpartition(": ")
+        log = settings.sweep.load_log
+        unseen = table in report.errors or (
+            kind == "failed-load" and log and log.table in report.errors
+        )
+        if incident.cause == Cause.HEALTH and incident.key not in current and not unseen:
             incident.resolve(now, "the sweep no longer finds it")
     known = {incident.key for incident in state.open}
     for key, anomaly in current.items():

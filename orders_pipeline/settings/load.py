@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from orders_pipeline.errors import UsageError
 from orders_pipeline.settings.model import Settings
-from orders_pipeline.settings.source import merge
+from orders_pipeline.settings.source import merge, nested
 
 PREFIX = "ORDERS_"
 MAX_FILE_BYTES = 1_000_000
@@ -67,9 +67,7 @@ def _nested(name: str, text: str) -> Any:
             value = json.loads(text, parse_int=str, parse_float=str)
         except ValueError:
             raise UsageError(f"{name} starts like JSON but is not valid JSON") from None
-    for key in reversed(name.removeprefix(PREFIX).lower().split("__")):
-        value = {key: value}
-    return value
+    return nested(name.removeprefix(PREFIX).lower().split("__"), value)
 
 
 class _TextLoader(yaml.SafeLoader):

@@ -112,6 +112,8 @@ class SourceSettings(Section):
     limits: Limits = Limits()
 
     path: str = ""
+    method: Literal["GET", "POST"] = "GET"
+    body: dict[str, Any] = {}
     health_path: str | None = None
     api_version: str = Field("2026-04", pattern=r"^\d{4}-\d{2}$")
     params: dict[str, str | list[str]] = {}
@@ -136,7 +138,10 @@ class SourceSettings(Section):
         preset = PRESETS.get(str(given.get("kind", "orders_api")), {})
         if given.get("kind") == "woocommerce" and str(given.get("url")).startswith("http:"):
             preset = merge(preset, {"auth": {"type": "oauth1"}})  # it takes Basic only over TLS
-        return merge(preset, given)
+        merged = merge(preset, given)
+        if isinstance(fields := given.get("fields"), dict):  # a rule is replaced whole
+            merged["fields"] |= fields
+        return merged
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -167,6 +172,9 @@ class SourceSettings(Section):
         for name in ("order_id", "order_date", "status", "currency"):
             if name not in self.fields:
                 raise ValueError(f"fields.{name} is required: give its path, or {{default: ...}}")
+        by_change = self.window.updated_since not in (None, self.window.created_since)
+        if by_change and "updated_at" not in self.fields:
+            raise ValueError("fields.updated_at is required with window.updated_since")
         if not ("total" in self.fields or "subtotal" in self.fields or self.lines):
             raise ValueError("fields.total is required, unless lines are mapped")
 
@@ -177,6 +185,10 @@ class SourceSettings(Section):
             for name, rule in self.extra_fields.items()
         )
         return (*schema.ORDER, *extras)
+
+
+def nested(keys: list[str], value: Any) -> Any:
+    return {keys[0]: nested(keys[1:], value)} if keys else value
 
 
 def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

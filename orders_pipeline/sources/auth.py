@@ -113,6 +113,9 @@ class Signer:
         if self._auth.type == "oauth":
             token, lifetime = self._oauth(credentials)
         elif self._auth.type in ("basic", "oauth1"):
+            keep_secret(
+                credentials.client_secret or credentials.client_id
+            )  # the name may be the key
             token = _basic(credentials.client_id, credentials.client_secret)
         else:
             token = credentials.client_secret

@@ -18,6 +18,8 @@ from orders_pipeline.sources.replies import ABSENT, reader
 Read = Callable[[Any, int], Any]  # a record and its currency's decimal places
 ZERO = Decimal(0)
 PLACES = Decimal("0.0001")
+TOO_LARGE = Decimal(10**14)
+ROUNDING = Decimal("0.001")  # less than any currency's smallest coin
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # ISO 4217 currencies whose minor unit is not a hundredth.
 _WHOLE = "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF"
@@ -45,8 +47,11 @@ def parse_time(value: Any, form: str | None, zone: ZoneInfo | None) -> datetime 
     return moment.replace(tzinfo=zone) if zone else None
 
 
-def _rounded(amount: Decimal) -> Decimal:
-    return amount.quantize(PLACES, ROUND_HALF_UP)
+def _rounded(values: dict[str, Any]) -> dict[str, Any]:
+    for name, value in values.items():
+        if type(value) is Decimal and abs(value) < TOO_LARGE:
+            values[name] = value.quantize(PLACES, ROUND_HALF_UP)
+    return values
 
 
 def _converter(rule: FieldRule, kind: schema.Kind, zone: ZoneInfo | None) -> Read:
@@ -57,7 +62,7 @@ def _converter(rule: FieldRule, kind: schema.Kind, zone: ZoneInfo | None) -> Rea
             else:
                 number = sum((Decimal(v + "") for v in value if v not in (None, "")), ZERO)
             number = number.scaleb(-places) if rule.minor_units else number
-            return _rounded(ZERO - number if rule.negate else number) if number == number else value
+            return (ZERO - number if rule.negate else number) if abs(number) < TOO_LARGE else value
         except (ArithmeticError, TypeError):
             return value
 
@@ -74,16 +79,21 @@ def _converter(rule: FieldRule, kind: schema.Kind, zone: ZoneInfo | None) -> Rea
 
 
 def _field(rule: FieldRule, kind: schema.Kind, zone: ZoneInfo | None) -> Read:
-    readers = [reader(path.strip()) for path in rule.path.split(" + ")] if rule.path else []
+    paths = [path.strip() for path in rule.path.split(" + ")] if rule.path else []
+    readers = [reader(path) for path in paths]
+    parents = [reader(path.rpartition(".")[0]) for path in paths if "." in path]
     convert = _converter(rule, kind, zone)
     blanks = (None, "", rule.null_if)
     # A default is written in major units, whatever the source uses.
-    plain = _converter(FieldRule(), kind, zone)
-    default = None if rule.default is None else plain(rule.default, 0)
-    if_absent = default if default is not None or rule.optional else ABSENT
+    default = None if rule.default is None else _converter(FieldRule(), kind, zone)(rule.default, 0)
+    lenient = default is not None or rule.optional
+    # Half an amount is worse than none. This text is no number, so its record is quarantined.
+    incomplete = ABSENT if lenient or kind != "decimal" else f"no `{rule.path}`"
 
     def joined(record: Any) -> Any:
         values = [v for v in (read(record) for read in readers) if v is not ABSENT]
+        if values and len(values) < len(readers) and incomplete is not ABSENT:
+            return incomplete
         flat = [v for value in values for v in (value if type(value) is list else [value])]
         return flat if values else ABSENT
 
@@ -91,9 +101,11 @@ def _field(rule: FieldRule, kind: schema.Kind, zone: ZoneInfo | None) -> Read:
 
     def read(record: Any, places: int) -> Any:
         value = find(record)
-        if value is ABSENT:
-            return if_absent
-        return default if value in blanks else convert(value, places)
+        if value is not ABSENT:
+            return default if value in blanks else convert(value, places)
+        if lenient:
+            return default
+        return ABSENT if all(parent(record) is ABSENT for parent in parents) else incomplete
 
     return read
 
@@ -160,8 +172,9 @@ class Mapper:
 
     @property
     def promised_amounts(self) -> list[str]:
-        """Mapped amounts that would silently be zero if their path matched nothing."""
-        return [c.name for c in schema.ORDER if c.kind == "decimal" and c.name in self.rules]
+        """What is mapped, and would silently count as zero if its path matched nothing."""
+        amounts = [c.name for c in schema.ORDER if c.kind == "decimal" and c.name in self.rules]
+        return amounts + ["lines"] * bool(self._lines)
 
     def product(self, record: Any) -> Any:
         return _apply(self._product, record, 0) if self._product else record
@@ -172,7 +185,7 @@ class Mapper:
         currency = self._value("currency", record)
         currency = currency.upper() if type(currency) is str else None
         places = MINOR_PLACES.get(currency or "", 2)
-        order = (record if self._overlay else {}) | _apply(self._order, record, places)
+        order = (record if self._overlay else {}) | _rounded(_apply(self._order, record, places))
         if currency:
             order["currency"] = currency
         if type(status := order.get("status")) in (str, bool):
@@ -195,13 +208,13 @@ class Mapper:
                 line["line_id"] = str(position)
             try:
                 if "amount" not in self._line:
-                    line["amount"] = _rounded(line["quantity"] * line["unit_price"] + ZERO)
+                    line["amount"] = line["quantity"] * line["unit_price"] + ZERO
                 elif "unit_price" not in self._line:
                     line["unit_price"] = None
-                    line["unit_price"] = _rounded(line["amount"] / line["quantity"])
+                    line["unit_price"] = line["amount"] / line["quantity"]
             except (KeyError, TypeError, ArithmeticError):
                 pass  # a required value that is missing gets its record quarantined
-            lines.append(line)
+            lines.append(_rounded(line))
         return lines
 
     def _derive(self, order: dict[str, Any]) -> None:
@@ -215,13 +228,20 @@ class Mapper:
                 order.get(name) or ZERO for name in ("discount", "tax", "shipping", "other")
             )
             charges = tax + shipping + other - discount
-            if "subtotal" not in mapped and self._lines:
-                order["subtotal"] = sum((line["amount"] for line in order.get("lines") or []), ZERO)
+            if self._lines:
+                lines = order.get("lines") or []
+                summed = sum((line["amount"] for line in lines), ZERO)
+                # Lines that were rounded one by one can miss a subtotal that was rounded once.
+                if "subtotal" not in mapped or abs(order["subtotal"] - summed) <= PLACES * len(
+                    lines
+                ):
+                    order["subtotal"] = summed
             elif "subtotal" not in mapped:
                 order["subtotal"] = order["total"] - charges
+            parts = (order.get("subtotal") or ZERO) + charges
             if "total" not in mapped:
-                order["total"] = order["subtotal"] + charges
-            elif "other" not in mapped:
-                order["other"] = order["total"] - (order.get("subtotal") or ZERO) - charges
+                order["total"] = parts
+            elif "other" not in mapped or abs(order["total"] - parts) < ROUNDING:
+                order["other"] = other + order["total"] - parts
         except (KeyError, TypeError):
             pass  # an unusable amount gets its record quarantined

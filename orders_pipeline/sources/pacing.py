@@ -10,6 +10,8 @@ from email.utils import parsedate_to_datetime
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.settings.source import SourceSettings
 
+PREFIXES = ("x-ratelimit", "x-rate-limit", "ratelimit")
+
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
     """Seconds to wait, from either form of Retry-After."""
@@ -30,10 +32,11 @@ def _server_time(headers: Mapping[str, str]) -> float:
     return now
 
 
-def _number(headers: Mapping[str, str], name: str) -> float | None:
-    with suppress(ValueError):
-        text = headers.get(f"x-ratelimit-{name}") or headers.get(f"x-rate-limit-{name}", "")
-        return float(text) if math.isfinite(float(text)) else None
+def _number(headers: Mapping[str, str], *names: str) -> float | None:
+    for header in (f"{prefix}-{name}" for name in names for prefix in PREFIXES):
+        with suppress(ValueError):
+            if math.isfinite(number := float(headers.get(header, ""))):
+                return number
     return None
 
 
@@ -92,7 +95,8 @@ class Pacer:
             self._not_before = max(self._not_before, time.time() + seconds)
 
     def hear(self, headers: Mapping[str, str]) -> None:
-        remaining, reset = _number(headers, "remaining"), _number(headers, "reset")
+        remaining = _number(headers, "remaining", "requests-left")
+        reset = _number(headers, "reset", "time-reset-ms")
         with self._changed:
             self._heard = True
             if remaining is None or reset is None:
@@ -103,7 +107,7 @@ class Pacer:
                 reset -= _server_time(headers)
             if reset <= 0 or reset > 1e8:  # about a window that has ended, or in another unit
                 return
-            self._limit = _number(headers, "limit") or remaining + 1
+            self._limit = _number(headers, "limit", "requests-quota") or remaining + 1
             if self._tokens != math.inf and remaining < self._tokens - 1:
                 self._reserve = min(self._settings.concurrency, self._limit // 4)
             self._tokens = min(self._tokens, remaining)

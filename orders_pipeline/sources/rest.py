@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import httpx
 
 from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.settings.source import merge, nested
 from orders_pipeline.sources import paging
 from orders_pipeline.sources.base import Page, Source, Window
 from orders_pipeline.sources.http import Reply
@@ -24,9 +25,9 @@ class RestSource(Source):
         if not self.settings.total:
             return None
         size_param = self.settings.paging.size_param
-        params = self._params(window) | ({size_param: "1"} if size_param else {})
+        params = self._params(window) | ({size_param: 1} if size_param else {})
         return self.api.call(
-            lambda: self.api.request("GET", self.settings.path, params=params), self._read_orders
+            lambda: self._request(self.settings.path, params), self._read_orders
         ).total
 
     def catalogue(self) -> Iterator[Page]:
@@ -35,7 +36,11 @@ class RestSource(Source):
         return self._bounded(self._walk(self.settings.catalogue.path, {}, self._read_products))
 
     def orders(self, body: bytes) -> list[Any]:
-        return records_at(decode(body), self.settings.records) if body else []
+        return self._orders_in(decode(body)) if body else []
+
+    def _orders_in(self, document: Any) -> list[Any]:
+        # Some APIs answer a bare {} when nothing matches.
+        return records_at(document, self.settings.records) if document != {} else []
 
     def products(self, body: bytes) -> list[Any]:
         catalogue = self.settings.catalogue
@@ -63,6 +68,14 @@ class RestSource(Source):
             local += self.resolution
         return local.strftime(window.format)
 
+    def _request(self, path: str, params: dict[str, Any]) -> httpx.Request:
+        if self.settings.method == "GET" or path != self.settings.path:
+            return self.api.request("GET", path, params=params)
+        body = self.settings.body
+        for name, value in params.items():  # in a body, a name is a path
+            body = merge(body, nested(name.split("."), value))
+        return self.api.request("POST", path, json=body)
+
     def _walk(self, path: str, params: dict[str, Any], read: Read) -> Iterator[Page]:
         style = self.settings.paging
         follows_urls = style.type in ("next_url", "link")
@@ -70,13 +83,12 @@ class RestSource(Source):
 
         def build(position: Any) -> httpx.Request:
             size = {style.size_param: fixed_size or self.page_size} if style.size_param else {}
-            request = self.api.request("GET", path, params=params | size)
             if position is None:
-                return request
+                return self._request(path, params | size)
             if follows_urls:
-                return self.api.request("GET", self.api.on_own_host(request.url, position))
-            request.url = request.url.copy_set_param(style.param or style.type, position)
-            return request
+                listing = self.api.request("GET", path).url
+                return self.api.request("GET", self.api.on_own_host(listing, position))
+            return self._request(path, params | size | {style.param or style.type: position})
 
         def fetch(position: Any) -> Page:
             return self.api.call(lambda: build(position), read, shrink=self.shrink_page)
@@ -91,7 +103,7 @@ class RestSource(Source):
         if reply.status == 204:
             return Page(b"", reply.fetched_at, [], [], None)
         document = decode(reply.body)
-        records = records_at(document, self.settings.records)
+        records = self._orders_in(document)
         total = self._total(reply, document)
         if total is None and self.settings.total and records:
             raise Problem(Cause.SOURCE, f"the reply has no count at {self.settings.total}")

@@ -154,6 +154,11 @@ def _list(
         for page in source.pages(window):
             check_window(source, window, page)
             pages = (page.total or 0) / max(len(page.ids), 1)
+            if not listing.records and _may_be_cut_short(source, page):
+                if split_above == math.inf or len(slices := window.split(4, source.resolution)) < 2:
+                    message = "a full page came with no next page and no count; check source.paging"
+                    raise Problem(Cause.SOURCE, message)
+                return slices
             if page.ids and not listing.records and pages > split_above:
                 count = min(math.ceil(pages / PAGES_PER_SLICE), 3 * source.settings.concurrency)
                 if len(slices := window.split(count, source.resolution)) > 1:
@@ -174,6 +179,12 @@ def _list(
         f"{LISTING_TRIES} times in a row; if it has more pages, check source.paging",
         transient=True,
     )
+
+
+def _may_be_cut_short(source: Source, page: Page) -> bool:
+    """With no count, wrongly set paging would pass for a listing of one page."""
+    by_token = source.settings.paging.type not in ("offset", "page")
+    return by_token and page.total is None and not page.next and len(page.ids) == source.page_size
 
 
 def check_window(source: Source, window: Window, page: Page) -> None:

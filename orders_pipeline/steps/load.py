@@ -1,5 +1,6 @@
 """Publish batches that passed the gate: facts, dimensions and ledger in one transaction."""
 
+from collections import Counter
 from contextlib import suppress
 from datetime import date
 from functools import partial
@@ -55,7 +56,9 @@ def _publish(context: Context, batch_ids: dict[date, str], db: Session) -> Outco
             outcome.failed[day] = _refusal(stored.pop(day, None))
     while stored:
         versions.plan(db, list(stored.values()))
-        refused = _mass_deletions(context, db, stored)
+        accounts = _accounts(db, [batch["_batch_id"] for batch in stored.values()])
+        stored = {day: batch | accounts[batch["_batch_id"]] for day, batch in stored.items()}
+        refused = _unaccounted(stored) or _mass_deletions(context, db, stored)
         if not refused:
             break
         outcome.failed |= refused
@@ -231,38 +234,51 @@ def _write_dimensions(context: Context, db: Session, batches: list[Row], stamp: 
         )
 
 
+def _count(db: Session, by: str, rows: str, condition: Sql) -> Counter[object]:
+    query = f"select {by}, count(*) from {rows} where {{condition}} group by {by}"
+    return Counter(dict(db.tuples(query, condition=condition)))
+
+
+def _accounts(db: Session, ids: list[str]) -> dict[str, dict[str, int]]:
+    """Where each batch's records go, by the plan."""
+    ours = db.sql("_batch_id in {ids}", ids=ids)
+    arrived = _count(db, "_batch_id", "load_arriving", ours)
+    won = _count(db, "_batch_id", "load_plan", db.sql("origin = {new}", new=ARRIVING))
+    repeated = _count(db, "_batch_id", "{staging}.int_superseded_records", ours)
+    quarantined = _count(db, "_batch_id", "{ops}.quarantine", ours)
+    return {
+        id_: {
+            "published": won[id_],
+            "superseded": arrived[id_] - won[id_] + repeated[id_],
+            "quarantined": quarantined[id_],
+        }
+        for id_ in ids
+    }
+
+
+def _unaccounted(batches: dict[date, Row]) -> dict[date, Problem]:
+    return {
+        day: Blocked(
+            Cause.DBT,
+            f"{batch['fetched']:,} records were fetched but {found:,} are accounted for; a staging "
+            "model must not drop or multiply rows (to leave orders out, give them the status "
+            f"'{schema.DELETED}')",
+            "transform",
+        )
+        for day, batch in batches.items()
+        if (found := batch["published"] + batch["superseded"] + batch["quarantined"])
+        != batch["fetched"]
+    }
+
+
 def _write_ledger(db: Session, batches: list[Row], stamp: Row) -> list[Row]:
     ids = [batch["_batch_id"] for batch in batches]
-
-    def count(by: str, rows: str, condition: str = "_batch_id in {ids}") -> dict[object, int]:
-        query = f"select {by}, count(*) from {rows} where {condition} group by {by}"
-        return dict(db.tuples(query, ids=ids, live=LIVE, gone=GONE))
-
-    arrived = count("_batch_id", "load_arriving")
-    won = count("_batch_id", "load_plan", "origin = 0")
-    repeated = count("_batch_id", "{staging}.int_superseded_records")
-    quarantined = count("_batch_id", "{ops}.quarantine")
-    placed = count("order_day", "load_plan", "goes = {live}")
-    deleted = count("order_day", "load_plan", "was = {live} and goes = {gone}")
-    rows = []
-    for batch in batches:
-        batch_id, day = batch["_batch_id"], batch["batch_day"]
-        counts = {
-            "published": won.get(batch_id, 0),
-            "superseded": arrived.get(batch_id, 0)
-            - won.get(batch_id, 0)
-            + repeated.get(batch_id, 0),
-            "quarantined": quarantined.get(batch_id, 0),
-        }
-        if sum(counts.values()) != batch["fetched"]:
-            raise Blocked(
-                Cause.DBT,
-                f"{day}: {batch['fetched']:,} records were fetched but "
-                f"{sum(counts.values()):,} are accounted for; a staging model must not drop or "
-                f"multiply rows (to leave orders out, give them the status '{schema.DELETED}')",
-                "transform",
-            )
-        rows.append(batch | counts | {"placed": placed.get(day, 0), "deleted": deleted.get(day, 0)})
+    placed = _count(db, "order_day", "load_plan", db.sql("goes = {live}", live=LIVE))
+    going = db.sql("was = {live} and goes = {gone}", live=LIVE, gone=GONE)
+    deleted = _count(db, "order_day", "load_plan", going)
+    rows = [
+        b | {"placed": placed[b["batch_day"]], "deleted": deleted[b["batch_day"]]} for b in batches
+    ]
     db.run("delete from {ops}.loads where _batch_id in {ids}", ids=ids)
     db.insert(LOADS, [row | stamp for row in rows])
     db.run("update {ops}.batches set load_error = null where _batch_id in {ids}", ids=ids)

@@ -1,5 +1,6 @@
 """Show what blocks a day, and record a person's decision to publish it all the same."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -66,8 +67,13 @@ def _failures(db: Session, day: date) -> Failures | None:
     return Failures(batch_id, verdict, batches[0]["reasons"], rows)
 
 
-def override(context: Context, day: date, reason: str, by: str, keep: bool) -> Failures:
-    """The gate applies the decision when it next runs, for this batch and for later fetches."""
+def override(
+    context: Context, day: date, reason: str, by: str, keep: bool
+) -> tuple[Failures, Counter[str]]:
+    """The gate applies the decision when it next runs, for this batch and for later fetches.
+
+    Also returns how many failures were quarantined, kept and waived.
+    """
     keys = {test.name for test in context.graph.tests("quality") if test.guards_key}
 
     def decision(failure: Row) -> Row:
@@ -83,5 +89,6 @@ def override(context: Context, day: date, reason: str, by: str, keep: bool) -> F
             )
         given = {"_batch_id": found.batch_id, "reason": reason, "given_by": by}
         given_at = {"given_at": context.clock()}
-        db.insert(OVERRIDES, [row | decision(row) | given | given_at for row in found.blocking])
-    return found
+        decided = [row | decision(row) | given | given_at for row in found.blocking]
+        db.insert(OVERRIDES, decided)
+    return found, Counter(row["action"] for row in decided)

@@ -50,6 +50,11 @@ def preview(settings: Settings, source: Source, first: date, last: date, now: da
         result.problems.append(
             "the source counts more orders, but no next page was found; check source.paging"
         )
+    if page.total is None and page.next is None and paging.type not in ("offset", "page"):
+        result.notes.append(
+            f"no next page was found; if the shop has over {len(page.ids)} orders "
+            "in this window, check source.paging"
+        )
     shaper = Shaper(source)
     if not (records := shaper.orders(page.body)):
         result.problems.append(

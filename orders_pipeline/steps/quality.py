@@ -17,6 +17,7 @@ from orders_pipeline.warehouse.tables import FAILURES
 
 PASSED, BLOCKED = "passed", "blocked"
 OVERRIDDEN = "overridden: "  # starts the reason of a record that an override set aside
+WARNING_ROWS_KEPT = 1000  # per batch; an override needs every blocking row, a warning does not
 UNSCOPED = "the test returns no _batch_id, so it blocks every day of the run"
 
 
@@ -60,7 +61,7 @@ def _judge(context: Context, ids: list[str], left_out: Collection[str], db: Sess
             test = context.graph.nodes[result.id]
             if result.status == "warn" and test.name not in settings.checks.severity:
                 severities[test.name] = "error" if test.guards_key else "warn"  # under its error_if
-            _collect(db, test.name, result, ids, failing)
+            _collect(db, test.name, severities[test.name], result, ids, failing)
 
     db.run("delete from {audit}.failures where _batch_id in {ids}", ids=ids)
     db.run(
@@ -116,7 +117,12 @@ def _judge(context: Context, ids: list[str], left_out: Collection[str], db: Sess
 
 
 def _collect(
-    db: Session, name: str, result: Result, ids: list[str], failing: dict[str, list[Finding]]
+    db: Session,
+    name: str,
+    severity: str,
+    result: Result,
+    ids: list[str],
+    failing: dict[str, list[Finding]],
 ) -> None:
     """Only a failed test is run again for its rows; dbt storing all would double its work."""
     columns, _ = db.result(Sql(f"select * from ({result.compiled}\n) as failing limit 0"))
@@ -124,8 +130,12 @@ def _collect(
         for batch_id in ids:
             failing[batch_id].append(Finding(name, f"{result.message}; {UNSCOPED}"))
         return
-    rows = "select * from ({test}\n) as failing where _batch_id in {ids} or _batch_id is null"
-    for row in db.rows(rows, test=Sql(result.compiled), ids=ids):
+    rows = """select * from (
+        select *, row_number() over (partition by _batch_id) as _nth from ({test}\n) as failing
+        where _batch_id in {ids} or _batch_id is null) as numbered where {kept}"""
+    kept = Sql(f"_nth <= {WARNING_ROWS_KEPT}" if severity == "warn" else "true")
+    for row in db.rows(rows, test=Sql(result.compiled), ids=ids, kept=kept):
+        del row["_nth"]
         batch_id, order_id = row.pop("_batch_id"), row.pop("order_id", None)
         detail = ", ".join(f"{column} {value}" for column, value in row.items())
         for blamed in [batch_id] if batch_id else ids:
@@ -175,7 +185,8 @@ def _result(
     private = name not in {check.name for check in CHECKS} and not first.detail.endswith(UNSCOPED)
     parts = [f"order {first.order_id}" if first.order_id else "", "" if private else first.detail]
     example = ": ".join(filter(None, parts))
-    count = f"{len(findings):,} failing row{'s' * (len(findings) > 1)}"
+    capped = "at least " * (private and len(findings) == WARNING_ROWS_KEPT)
+    count = f"{capped}{len(findings):,} failing row{'s' * (len(findings) > 1)}"
     if not first.order_id and not private:
         summary = "; ".join(finding.detail for finding in findings[:3])
     else:

@@ -13,6 +13,7 @@ from orders_pipeline.schema import Column
 from orders_pipeline.sources import Source, Window
 from orders_pipeline.steps.context import Context, Outcome
 from orders_pipeline.steps.extract import extract
+from orders_pipeline.steps.quality import OVERRIDDEN
 from orders_pipeline.steps.stage import stage
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import names
@@ -142,7 +143,7 @@ def _read_source(
         scratch.run(Sql(f"create temp view {kind} as select {rows}"))
     scratch.temp(
         "source",
-        f"""select {{facts}} from (
+        f"""select {{facts}}, updated_at from (
             select * from orders qualify row_number() over (
                 partition by order_id order by updated_at desc, _ingested_at desc, _record desc
             ) = 1)
@@ -156,8 +157,8 @@ def _read_source(
 
 
 def _read_facts(context: Context, day: date, scratch: Session, folder: Path) -> set[str]:
-    """Returns the ids that the day's newest published batch set aside."""
-    with context.warehouse.reading() as db:
+    """Returns the ids that an override set aside in the day's newest published batch."""
+    with context.warehouse.writing(lock=False) as db:  # Redshift's UNLOAD is no plain read
         query = db.sql(
             f"""select {{facts}}, l.lines, l.quantity from {{marts}}.fct_orders o
             left join (select order_id, {LINE_SUMS} from {{marts}}.fct_order_lines
@@ -169,10 +170,19 @@ def _read_facts(context: Context, day: date, scratch: Session, folder: Path) -> 
         file = folder / "facts.parquet"
         context.warehouse.unload_parquet(db, query, [*ORDER_FACTS, *LINE_FACTS], context.lake, file)
         set_aside = db.column(
-            """select order_id from {ops}.quarantine where order_id is not null
+            """select order_id from {ops}.quarantine where reason like {overridden}
             and _batch_id = (select max(_batch_id) from {ops}.loads where batch_day = {day})""",
             day=day,
+            overridden=f"{OVERRIDDEN}%",
         )
+        voided = db.tuples(
+            """select order_id, updated_at from {ops}.deleted_orders
+            where order_day = {day} and status = {deleted}""",
+            day=day,
+            deleted=schema.DELETED,
+        )
+    if voided:  # versions that a staging model keeps out of the facts
+        scratch.run("delete from source where (order_id, updated_at) in {voided}", voided=voided)
     scratch.temp("facts", "select * from read_parquet({file}, hive_partitioning = 0)", file=file)
     return set(set_aside)
 

@@ -130,30 +130,30 @@ def type_orders(
     start, end = bounds(day, settings.zone) if day else (datetime.min, datetime.max)
     db.run(
         """create or replace temp table typed as
-        select * exclude (fault),
+        select * exclude (_fault),
             if(order_date >= {day_start} and order_date < {end}, {day},
                 cast(timezone({zone}, timezone('UTC', order_date)) as date)) as order_day,
-            coalesce(fault, case when updated_at > _ingested_at + to_seconds({skew})
-                then 'updated_at is in the future: ' || updated_at end) as reason
+            coalesce(_fault, case when updated_at > _ingested_at + to_seconds({skew})
+                then 'updated_at is in the future: ' || updated_at end) as _reason
         from (
             select {order}, {customer}, record.lines, {origin},
                 case when record._unusable is not null then record._unusable
-                    {order_faults} {customer_faults} end as fault
+                    {order_faults} {customer_faults} end as _fault
             from {records})
         -- A window with inclusive edges brings the neighbouring days' boundary orders.
-        where reason is not null or updated_at > _ingested_at - to_seconds({skew})
+        where _reason is not null or updated_at > _ingested_at - to_seconds({skew})
             or (updated_at >= {start} and updated_at < {end})
             or (order_date >= {start} and order_date < {end});
 
         create or replace temp table typed_lines as
-        select order_id, {line}, {origin}, case {line_faults} end as reason
-        from (select order_id, {origin}, unnest(lines) as line from typed where reason is null);
+        select order_id, {line}, {origin}, case {line_faults} end as _reason
+        from (select order_id, {origin}, unnest(lines) as line from typed where _reason is null);
 
         create or replace temp table unusable as
         select if(strlen(order_id) <= {id_width}, order_id, null) as order_id,
-            min(reason) as reason, {origin}
-        from (select order_id, reason, {origin} from typed where reason is not null
-            union all select order_id, reason, {origin} from typed_lines where reason is not null)
+            min(_reason) as reason, {origin}
+        from (select order_id, _reason, {origin} from typed where _reason is not null
+            union all select order_id, _reason, {origin} from typed_lines where _reason is not null)
         group by all""",
         records=_reading(db, file, _struct(order, *nested, "_unusable varchar"), batch_id),
         order=_select(order, "record"),

@@ -35,6 +35,7 @@ class Session(ABC):
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._temps: set[str] = set()
         self._schemas = {role: quote(name) for role, name in settings.schemas}
 
     @abstractmethod
@@ -97,7 +98,9 @@ class Session(ABC):
         return Sql(f"{self._schemas[table.role]}.{quote(table.name)}")
 
     def temp(self, name: str, template: str, /, **values: Any) -> None:
-        self.run(Sql(f"drop table if exists {name}"))
+        if name in self._temps:  # else the name could find someone's permanent table
+            self.run(Sql(f"drop table {name}"))
+        self._temps.add(name)
         self.run(Sql(f"create temp table {name} as {self.sql(template, **values)}"))
         self.analyze(Sql(name))
 
@@ -130,7 +133,7 @@ class Warehouse(ABC):
 
     @abstractmethod
     def writing(self, *, lock: bool = True) -> AbstractContextManager[Session]:
-        """Hold the one write lock, and commit on leaving. Only set-up goes without the lock."""
+        """Hold the one write lock, and commit on leaving. Without it, change no table of ours."""
 
     @abstractmethod
     def reading(self, timeout: float | None = None) -> AbstractContextManager[Session]:
@@ -175,7 +178,7 @@ class Warehouse(ABC):
         rows = db.tuples(
             """select table_schema, table_name, column_name, data_type, is_nullable,
                 character_maximum_length, numeric_precision, numeric_scale
-            from {view} where table_schema in {schemas}
+            from {view} as every_column where table_schema in {schemas}
             order by table_schema, table_name, ordinal_position""",
             view=Sql(self.columns_view),
             schemas=schemas,

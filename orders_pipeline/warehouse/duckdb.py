@@ -23,7 +23,8 @@ from orders_pipeline.warehouse.tables import Table
 
 T = TypeVar("T")
 CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
-FILE_IS_HELD = ("Could not set lock", "with a different configuration")
+FILE_IS_HELD = ("Could not set lock", "with a different configuration", "file handle conflict")
+SESSION = "set global timezone = 'UTC'; set enable_progress_bar = false"
 
 
 class DuckDbSession(Session):
@@ -93,9 +94,7 @@ def scratch_engine(settings: Settings) -> Iterator[tuple[DuckDbSession, Path]]:
 
         def connect() -> duckdb.DuckDBPyConnection:
             connection = duckdb.connect(config={**CONFIG, "temp_directory": str(folder)})
-            return connection.execute(
-                "set global timezone = 'UTC'; set enable_progress_bar = false"
-            )
+            return connection.execute(SESSION)
 
         db = DuckDbSession(settings, connect, Cause.LAKE)
         try:
@@ -149,32 +148,28 @@ class DuckDb(Warehouse):
                 told = True
             time.sleep(0.05)
 
-    def _connect(self, read_only: bool, patience: float | None) -> duckdb.DuckDBPyConnection:
-        if read_only and not self.path.exists():
-            connection = duckdb.connect(config=CONFIG)
-        else:
-            connection = self.patiently(
-                lambda: duckdb.connect(self.path, read_only, CONFIG), patience
-            )
-        connection.execute("set timezone = 'UTC'; set enable_progress_bar = false")
-        if read_only:
-            return connection.execute("begin read only")
-        for name, value in self._bulk_settings.items():
-            connection.execute(f"set {name} = '{value}'")
-        return connection.execute("begin")
+    def _open_to_read(self) -> duckdb.DuckDBPyConnection:
+        exists = self.path.exists()
+        connection = duckdb.connect(self.path if exists else ":memory:", exists, CONFIG)
+        return connection.execute(f"{SESSION}; begin read only")
 
-    @property
-    def _bulk_settings(self) -> dict[str, str]:
-        """Beyond the limit DuckDB spills to disk. Unordered, it writes on every core."""
-        limit = f"{self.settings.warehouse.memory_megabytes}MB"
-        return {"memory_limit": limit, "preserve_insertion_order": "false"}
+    def _open_to_write(self) -> duckdb.DuckDBPyConnection:
+        """Small, unordered row groups let every core write. Past its memory, DuckDB spills."""
+        bulk = {
+            "memory_limit": f"{self.settings.warehouse.memory_megabytes}MB",
+            "temp_directory": f"{self.path}.tmp",
+            "preserve_insertion_order": False,
+        }
+        path = str(self.path).replace("'", "''")
+        attach = f"attach '{path}' as warehouse (row_group_size 32768); use warehouse"
+        return duckdb.connect(config=CONFIG | bulk).execute(f"{attach}; {SESSION}; begin")
 
     @contextmanager
     def writing(self, *, lock: bool = True) -> Iterator[Session]:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.with_suffix(".lock").open("a") as lock_file:
             self.patiently(lambda: fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB))
-            db = DuckDbSession(self.settings, lambda: self._connect(False, None))
+            db = DuckDbSession(self.settings, lambda: self.patiently(self._open_to_write))
             try:
                 yield db
                 if db.connection:
@@ -185,7 +180,9 @@ class DuckDb(Warehouse):
 
     @contextmanager
     def reading(self, timeout: float | None = None) -> Iterator[Session]:
-        db = DuckDbSession(self.settings, lambda: self._connect(True, timeout), timeout=timeout)
+        db = DuckDbSession(
+            self.settings, lambda: self.patiently(self._open_to_read, timeout), timeout=timeout
+        )
         try:
             yield db
         finally:

@@ -70,6 +70,18 @@ class PostgresSession(Session):
 
 class Postgres(Warehouse):
     defaults: tuple[tuple[str, str], ...] = (("port", "5432"),)
+    # information_schema hides materialized views and tables that we may not read, and lists
+    # each partition as a table.
+    columns_view = """(select nspname as table_schema, relname as table_name,
+            attname as column_name, attnum as ordinal_position,
+            format_type(atttypid, atttypmod) as data_type,
+            case when attnotnull then 'NO' else 'YES' end as is_nullable,
+            null as character_maximum_length, null as numeric_precision, null as numeric_scale
+        from pg_attribute
+        join pg_class on pg_class.oid = attrelid
+        join pg_namespace on pg_namespace.oid = relnamespace
+        where relkind in ('r', 'p', 'v', 'm', 'f') and not relispartition
+            and attnum > 0 and not attisdropped)"""
     # The lock's holder idles while dbt works, and bulk statements gain nothing from JIT.
     session_settings = (
         "set timezone = 'UTC'; set jit = off; set work_mem = '128MB'; set temp_buffers = '128MB'; "

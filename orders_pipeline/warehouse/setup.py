@@ -12,6 +12,13 @@ from orders_pipeline.warehouse.tables import META, PROGRESS, Tables
 MIGRATIONS: list[Callable[[Session], None]] = []
 
 
+TYPE_NAMES = {
+    "text": ("varchar", "character"),
+    "decimal": ("decimal", "numeric"),
+    "integer": ("bigint",),
+}
+
+
 def version() -> int:
     return len(MIGRATIONS) + 1
 
@@ -22,10 +29,11 @@ def _identity(settings: Settings) -> dict[str, str]:
     return {"timezone": settings.timezone, **schemas}
 
 
-def _existing(warehouse: Warehouse, db: Session) -> dict[tuple[str, str], set[str]]:
-    found: dict[tuple[str, str], set[str]] = {}
+def _existing(warehouse: Warehouse, db: Session) -> dict[tuple[str, str], dict[str, str]]:
+    """Each table's columns and their types."""
+    found: dict[tuple[str, str], dict[str, str]] = {}
     for column in warehouse.catalog(db, [name for _, name in warehouse.settings.schemas]):
-        found.setdefault((column.schema, column.table), set()).add(column.name)
+        found.setdefault((column.schema, column.table), {})[column.name] = column.type
     return found
 
 
@@ -33,7 +41,7 @@ def is_set_up(warehouse: Warehouse, db: Session) -> bool:
     """Whether our tables are there. Raises if this release or these settings must not use them."""
     settings = warehouse.settings
     ours = {column.name for column in META.columns}
-    if _existing(warehouse, db).get((settings.schemas.ops, META.name)) != ours:
+    if _existing(warehouse, db).get((settings.schemas.ops, META.name), {}).keys() != ours:
         return False
     stored = dict(db.tuples("select name, setting from {ops}.meta"))
     if int(stored["version"]) > version():
@@ -72,6 +80,14 @@ def _pending(warehouse: Warehouse, db: Session, models: Iterable[tuple[str, str]
         if place not in existing:
             statements += warehouse.create_statements(db, table)
             continue
+        for column in table.columns:
+            stored = existing[place].get(column.name)
+            if stored and not stored.startswith(TYPE_NAMES.get(column.kind, column.kind)):
+                raise Problem(
+                    Cause.WAREHOUSE,
+                    f"{'.'.join(place)}.{column.name} is {stored} but is declared as "
+                    f"{column.kind}; declare the new type under a new name",
+                )
         statements += [
             f"alter table {db.name(table)} add column {quote(column.name)} {column.sql_type}"
             for column in table.columns
