@@ -13,7 +13,7 @@ dev: .venv/.synced
 	$(BIN)/dagster dev
 
 test: .venv/.synced
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --maxschedchunk 2
 
 lint: .venv/.synced
 	$(BIN)/ruff check .

@@ -18,6 +18,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The tests that mostly wait for a daemon go first, so that the others run meanwhile."""
+    items.sort(key=lambda item: item.path.name != "test_dagster_dev.py")
+
+
 def missing(what):
     """Under CI nothing may be skipped."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(what)

@@ -203,9 +203,7 @@ def test_two_weeks_of_healthy_days_swept_hourly_give_no_alert(pipeline, server, 
                 {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}, instance, day
             ).success
             for _ in range(24):
-                report = examine(
-                    context.warehouse, memories, context.own_tables(), now + timedelta(minutes=20)
-                )
+                report = examine(context.warehouse, memories, context.own_tables(), now + timedelta(minutes=20))
                 assert (report.anomalies, report.errors, report.tables) == ([], {}, 5)
                 now += timedelta(hours=1)
         assert [entry for _, entry in journal.read(instance, 1.0) if entry.kind != "done"] == []

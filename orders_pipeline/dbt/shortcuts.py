@@ -12,6 +12,7 @@ from typing import Any
 import jinja2
 
 template_cache = jinja2.FileSystemBytecodeCache(".")
+_compiled: dict[str, Any] = {}
 
 
 def import_dbt() -> None:
@@ -37,11 +38,14 @@ def import_dbt() -> None:
     def compile_once(self: Any, source: Any, *args: Any, **options: Any) -> Any:
         if args or options or not isinstance(source, str):
             return compile_template(self, source, *args, **options)
-        bucket = template_cache.get_bucket(self, f"{type(self)} {source}", None, source)
-        if bucket.code is None:
-            bucket.code = compile_template(self, source)
-            template_cache.set_bucket(bucket)
-        return bucket.code
+        key = f"{type(self)} {source}"
+        if key not in _compiled:
+            bucket = template_cache.get_bucket(self, key, None, source)
+            if bucket.code is None:
+                bucket.code = compile_template(self, source)
+                template_cache.set_bucket(bucket)
+            _compiled[key] = bucket.code
+        return _compiled[key]
 
     _replace(EventManager, "fire_event", fire_unless_debug)
     _replace(MacroFuzzEnvironment, "compile", compile_once)

@@ -50,6 +50,12 @@ class Catalogue:
         self.partitions = dg.DailyPartitionsDefinition(
             start_date=str(settings.start_date), timezone=settings.timezone
         )
+        deadline = datetime.combine(settings.start_date, settings.schedule.at) + settings.sla
+        self._fresh = dg.FreshnessPolicy.cron(
+            f"{deadline.minute} {deadline.hour} * * *",
+            min(max(settings.sla, timedelta(minutes=1)), timedelta(hours=22)),
+            settings.timezone,
+        )
         self.assets = self._assets()
         self.checks = self._checks()
 
@@ -66,23 +72,16 @@ class Catalogue:
         metadata: dict[str, dg.TableSchema] | None = None,
         name: str = "",
     ) -> Asset:
-        settings = self._settings
-        deadline = datetime.combine(settings.start_date, settings.schedule.at) + settings.sla
-        fresh = dg.FreshnessPolicy.cron(
-            f"{deadline.minute} {deadline.hour} * * *",
-            min(max(settings.sla, timedelta(minutes=1)), timedelta(hours=23)),
-            settings.timezone,
-        )
         spec = dg.AssetSpec(
             key,
             description=description,
             deps=deps,
             group_name="orders",
-            owners=settings.owners,
+            owners=self._settings.owners,
             kinds=kinds,
             metadata=metadata,
             partitions_def=self.partitions,
-            freshness_policy=fresh if step in ("load", "report", "export") else None,
+            freshness_policy=self._fresh if step in ("load", "report", "export") else None,
             skippable=True,
         )
         return Asset(step, name or key.path[-1], spec)

@@ -206,7 +206,8 @@ class DuckDb(Warehouse):
         write_parquet(db, query, target)
 
     def dbt_target(self) -> dict[str, Any]:
-        return {"type": "duckdb", "path": str(self.path), "config_options": CONFIG, "threads": 1}
+        options = CONFIG | {"max_vacuum_tasks": 0}  # it would rewrite our row groups to its size
+        return {"type": "duckdb", "path": str(self.path), "config_options": options, "threads": 1}
 
     def disk_share(self, db: Session) -> float | None:
         usage = shutil.disk_usage(next(path for path in self.path.parents if path.exists()))
