@@ -156,7 +156,7 @@ def install(peer: str) -> Path:
     installed = venv / pins.name
     if not installed.exists() or installed.read_text() != pins.read_text():
         print(f"Installing {peer} into {venv}", file=sys.stderr)
-        uv = ["uv", "--quiet"]
+        uv = [shutil.which("uv") or TOOLS / "uv/bin/uv", "--quiet"]  # where make puts it
         subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, venv], check=True)
         subprocess.run([*uv, "pip", "sync", "--compile-bytecode", "-p", venv, pins], check=True)
         shutil.copy(pins, installed)

@@ -21,6 +21,7 @@ from dagster._serdes import ConfigurableClassData
 from orders_pipeline.settings import Settings, load_settings
 from orders_pipeline.settings.model import shipped
 
+LOCATION = "orders"  # as in workspace.yaml
 ADVISORY_LOCK = 0x6F7264657273
 
 
@@ -168,6 +169,34 @@ def exclusively(instance: dg.DagsterInstance, settings: Settings) -> Iterator[No
         else:
             stack.enter_context(_file_lock(settings.data_dir / "alerts.lock"))
         yield
+
+
+def execute_here(
+    instance: dg.DagsterInstance,
+    job: dg.JobDefinition,
+    assets: Sequence[dg.AssetKey] | None,
+    run_id: str,
+    tags: Mapping[str, str],
+) -> None:
+    """As `execute_in_process`, but the run names its code location, so the UI can re-execute it."""
+    from dagster._core.definitions.job_base import InMemoryJob
+    from dagster._core.execution.api import execute_run
+    from dagster._core.remote_origin import (
+        RegisteredCodeLocationOrigin,
+        RemoteJobOrigin,
+        RemoteRepositoryOrigin,
+    )
+
+    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(LOCATION), "__repository__")
+    run = instance.create_run_for_job(
+        job,
+        run_id=run_id,
+        run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+        tags=tags,
+        asset_selection=frozenset(assets) if assets else None,
+        remote_job_origin=RemoteJobOrigin(repository, job.name),
+    )
+    execute_run(InMemoryJob(job), run, instance)
 
 
 def submit_backfill(

@@ -203,7 +203,9 @@ def test_two_weeks_of_healthy_days_swept_hourly_give_no_alert(pipeline, server, 
                 {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}, instance, day
             ).success
             for _ in range(24):
-                report = examine(context.warehouse, memories, context.own_tables(), now + timedelta(minutes=20))
+                report = examine(
+                    context.warehouse, memories, context.own_tables(), now + timedelta(minutes=20)
+                )
                 assert (report.anomalies, report.errors, report.tables) == ([], {}, 5)
                 now += timedelta(hours=1)
         assert [entry for _, entry in journal.read(instance, 1.0) if entry.kind != "done"] == []
@@ -330,6 +332,7 @@ def test_verify_finds_damage(pipeline, damage, check):
 
 
 def test_a_failing_upkeep_job_opens_an_incident_that_its_next_success_resolves(pipeline):
+    pipeline.set(start_date=pipeline.due)
     pipeline.run(pipeline.due)
     job = build_definitions(pipeline.settings).resolve_job_def("reconcile_counts")
     for reply, open_ in ((Reply(403, b"no"), ["F1"]), (None, [])):

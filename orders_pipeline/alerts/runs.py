@@ -133,6 +133,8 @@ def cancel_all(
             return len(told), [run.run_id for run in runs]
         for run in (run for run in runs if run.status != Status.CANCELING):
             told.add(run.run_id)
+            # One that is cut down while it starts looks like a crash: no incident, and no retry.
+            instance.add_run_tags(run.run_id, {EXPLAINED: run.run_id, "dagster/max_retries": "0"})
             with suppress(Exception):  # a run that is still starting is told again next round
                 if not is_in_place(run):
                     dagster_internals.cancel_launched_run(instance, run.run_id)

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
     from orders_pipeline.settings import Settings
 
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 DAYS_SHOWN = 14
 
 
@@ -65,18 +64,15 @@ def launch(
         run_ids.append(run_id := str(uuid4()))
         say(f"Run {run_id[:8]}: {describe(group)}, from {from_step}")
         span = {runs.FIRST_DAY: str(group[0]), runs.LAST_DAY: str(group[-1])}
+        partitions_tags = span if len(group) > 1 else {runs.ONE_DAY: str(group[0])}
         with runs.in_place(settings, run_id) as in_place:
-            result = job.execute_in_process(
-                QUIET,
-                instance,
-                partition_key=str(group[0]) if len(group) == 1 else None,
-                asset_selection=assets if from_step != STEPS[0] else None,
-                tags=(tags or {}) | in_place | (span if len(group) > 1 else {}),
-                run_id=run_id,
-                raise_on_error=False,
-            )
+            selection = None if from_step == STEPS[0] else assets
+            run_tags = (tags or {}) | in_place | partitions_tags
+            dagster_internals.execute_here(instance, job, selection, run_id, run_tags)
         run = instance.get_run_by_id(run_id)
-        if not result.success and run and not runs.is_explained(run):
+        if run and not (
+            run.is_success or (run.status == runs.Status.FAILURE and runs.is_explained(run))
+        ):
             left = [day for day in days if (day <= group[-1] if reverse else day >= group[0])]
             return _stopped(settings, left, from_step)
     if summarize:

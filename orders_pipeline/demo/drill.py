@@ -36,13 +36,15 @@ HINTS = {
 
 
 def _settings(failure: str, home: Path) -> dict[str, Any]:
+    due = parse_settings({}).due_day(utc_now())
     faults: dict[str, dict[str, Any]] = {
         "F1": {"rotated_secret": "rotated-secret"},
         "F2": {"rate_limited": True},
-        "F4": {"bad_total_days": [parse_settings({}).due_day(utc_now())]},
+        "F4": {"bad_total_days": [due]},
         "F6": {"latency_seconds": 50},
     }
     return {
+        "start_date": str(due),
         "demo": {
             "orders_per_day": 100,
             "client_secret": "demo-secret",

@@ -54,7 +54,11 @@ class Api:
             timeout=settings.timeout_seconds,
             # Loading certificates takes 70 ms, and no request leaves the configured addresses.
             verify="https" in (self.base.scheme, httpx.URL(settings.auth.token_url).scheme),
-            headers={"Accept": "application/json", "User-Agent": "orders-pipeline"},
+            headers={
+                "Accept": "application/json",
+                "Accept-Encoding": "gzip",
+                "User-Agent": "orders-pipeline",
+            },
             trust_env=self.base.host not in LOOPBACK,  # which a proxy could not reach
         )
 
@@ -148,6 +152,9 @@ class Api:
         response = self._client.send(request, stream=True)
         chunks, size = [], 0
         try:
+            # Others, or several at once, can turn one chunk into gigabytes.
+            if response.headers.get("content-encoding", "").lower() not in ("", "gzip", "identity"):
+                raise Problem(Cause.SOURCE, "a reply is in an encoding that was not asked for")
             for chunk in response.iter_bytes():
                 chunks.append(chunk)
                 if (size := size + len(chunk)) > limit * 1_000_000:

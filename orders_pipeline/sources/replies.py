@@ -7,11 +7,16 @@ from typing import Any
 
 from orders_pipeline.errors import Cause, Problem
 
+MOST_VALUES = 5_000_000
 ABSENT: Any = type("Absent", (), {})()
 
 
 def decode(body: bytes) -> Any:
     """Numbers stay text. Lenient, so that one broken character cannot cost a whole page."""
+    if body.count(b",") + body.count(b"{") > MOST_VALUES:  # tiny values take 50 times their size
+        raise Problem(
+            Cause.SOURCE, f"a reply holds over {MOST_VALUES:,} values; ask for smaller pages"
+        )
     try:
         text = body.decode("utf-8-sig", errors="replace")
         return json.loads(text, parse_int=str, parse_float=_plain, parse_constant=str, strict=False)
