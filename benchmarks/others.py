@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from datetime import date
 from pathlib import Path
 from statistics import median
@@ -34,12 +34,13 @@ HISTORY_DAYS = 100
 
 
 @contextmanager
-def pipeline_on(url: str, engine: str = "duckdb") -> Iterator[Pipeline]:
-    """With its tables created and its caches warm."""
+def pipeline_on(url: str, engine: str = "duckdb", warm: bool = True) -> Iterator[Pipeline]:
+    """Warm, it has its tables and its caches."""
     with ExitStack() as stack:
-        for name in [name for name in os.environ if name.startswith(("ORDERS_", "DAGSTER_"))]:
+        for name in [name for name in os.environ if name.startswith(("ORDERS_", "DAGSTER_", "AWS_"))]:
             del os.environ[name]
-        os.chdir(folder := Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        stack.enter_context(chdir(folder))
         pipeline = Pipeline(folder)
         pipeline.set(source__url=url, source__client_id="demo", source__client_secret="demo-secret")
         if engine == "postgres":
@@ -47,7 +48,7 @@ def pipeline_on(url: str, engine: str = "duckdb") -> Iterator[Pipeline]:
                 running_postgres(fsync=True)
             ).create_database()
             pipeline.set(warehouse__url=pipeline.direct_url)
-        if engine != "later":
+        if warm:
             time_command([BIN / "orders", "run", "--date", str(EMPTY_DAY)])
         yield pipeline
 
@@ -120,7 +121,7 @@ def sources() -> None:
         ("woocommerce", shops.WooCommerce),
         ("shopify", shops.Shopify),
     ):
-        with server() as shop, pipeline_on(shop.url, "later") as pipeline:
+        with server() as shop, pipeline_on(shop.url, warm=False) as pipeline:
             secret = {"woocommerce": "cs_secret", "shopify": "shpss_secret"}.get(kind, "key!")
             pipeline.set(
                 source__kind=kind, source__client_id="ck_key", source__client_secret=secret
