@@ -37,7 +37,9 @@ HISTORY_DAYS = 100
 def pipeline_on(url: str, engine: str = "duckdb", warm: bool = True) -> Iterator[Pipeline]:
     """Warm, it has its tables and its caches."""
     with ExitStack() as stack:
-        for name in [name for name in os.environ if name.startswith(("ORDERS_", "DAGSTER_", "AWS_"))]:
+        for name in [
+            name for name in os.environ if name.startswith(("ORDERS_", "DAGSTER_", "AWS_"))
+        ]:
             del os.environ[name]
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.enter_context(chdir(folder))

@@ -18,6 +18,7 @@ from dagster._core.storage.event_log.polling_event_watcher import SqlPollingEven
 from dagster._core.storage.runs import SqliteRunStorage
 from dagster._serdes import ConfigurableClassData
 
+from orders_pipeline.errors import UsageError
 from orders_pipeline.settings import Settings, load_settings
 from orders_pipeline.settings.model import shipped
 
@@ -132,12 +133,26 @@ class HomeInstance(dg.DagsterInstance):
 
 def open_instance(settings: Settings) -> dg.DagsterInstance:
     if os.environ.get("DAGSTER_HOME"):
-        return dg.DagsterInstance.get()
+        instance = dg.DagsterInstance.get()
+        keep_demo_apart(instance, settings)
+        return instance
     folder = settings.data_dir / "dagster"
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "ready.lock").touch()
     config_dir = str(shipped("dagster.yaml").parent)
     return dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(folder), config_dir=config_dir))
+
+
+def keep_demo_apart(instance: dg.DagsterInstance, settings: Settings) -> None:
+    """With DAGSTER_HOME set, a demo's green days could otherwise pass for the real shop's."""
+    kind, stored = "demo" if settings.is_demo else "real", recall(instance, "orders/data")
+    if not stored:
+        remember(instance, "orders/data", kind)
+    elif stored != kind:
+        raise UsageError(
+            f"DAGSTER_HOME holds runs on {stored} data, and these settings are for {kind} data; "
+            "unset it, or point it elsewhere"
+        )
 
 
 def recall(instance: dg.DagsterInstance, key: str) -> str:

@@ -152,3 +152,11 @@ def test_every_setting_is_documented():
         )
     )
     assert set(keys(Settings)) - docs == set()
+
+
+def test_demo_and_real_runs_never_share_a_dagster_home(pipeline):
+    (pipeline.folder / "dagster.yaml").write_text("telemetry: {enabled: false}")
+    os.environ["DAGSTER_HOME"] = str(pipeline.folder)
+    pipeline.run()
+    pipeline.set(source__url=None, source__client_id=None, source__client_secret=None)
+    assert "holds runs on real data" in pipeline.run(expect=2).err

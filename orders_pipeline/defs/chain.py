@@ -6,17 +6,17 @@ report each day themselves, and the last one only declares the outputs.
 
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from datetime import date
 from typing import Any
 
 import dagster as dg
 
-from orders_pipeline.alerts import journal, runs
-from orders_pipeline.alerts.journal import Entry
+from orders_pipeline.alerts import runs
 from orders_pipeline.days import describe
 from orders_pipeline.defs.assets import Catalogue
+from orders_pipeline.defs.outcomes import events, record
+from orders_pipeline.defs.run import Run
 from orders_pipeline.demo import connected_source
 from orders_pipeline.errors import Problem, scrub
 from orders_pipeline.settings import STEPS, Settings, Step
@@ -28,51 +28,6 @@ from orders_pipeline.steps.quality import quality
 from orders_pipeline.steps.report import models, report
 from orders_pipeline.steps.stage import stage
 from orders_pipeline.steps.transform import transform
-
-
-@dataclass
-class Run:
-    """The resource that a run's ops share. A run started mid-chain begins with an empty one."""
-
-    context: Context
-    echo: Callable[[str], None]
-    has_begun: bool = False
-    done: dict[str, set[date]] = field(default_factory=dict)
-    failed: dict[date, tuple[Step, Problem]] = field(default_factory=dict)
-
-    def enter(self, op: dg.OpExecutionContext) -> Context:
-        """From here on, what the steps say goes to this op's log."""
-
-        def say(message: str) -> None:
-            self.echo(message)
-            op.log.info(message)
-
-        self.context.say = say
-        return self.context
-
-    def inherit(self, op: dg.OpExecutionContext, first_step: int) -> None:
-        """A re-execution skips the earlier steps, so the days that failed them stay failed."""
-        parent = op.run.parent_run_id and op.instance.get_run_record_by_id(op.run.parent_run_id)
-        begun, self.has_begun = self.has_begun, True
-        if begun or not parent:
-            return
-        for _, entry in journal.read(op.instance, parent.create_timestamp.timestamp()):
-            for step in (step for step in STEPS[:first_step] if step == entry.step):
-                if entry.kind == "failed" and entry.run_id == op.run.parent_run_id:
-                    self.failed |= dict.fromkeys(
-                        entry.days, (step, Problem(entry.cause, entry.text))
-                    )
-
-    def days_for(self, step: Step, days: list[date]) -> list[date]:
-        side_by_side = {"export", "models"}
-        stopped = {d for d, (at, _) in self.failed.items() if {at, step} != side_by_side}
-        return [day for day in days if day not in stopped | self.done.get(step, set())]
-
-    def summary(self) -> str:
-        days: dict[str, list[date]] = {}
-        for day, (step, problem) in self.failed.items():
-            days.setdefault(f"at {step}: {problem}", []).append(day)
-        return "\n".join(f"{describe(dates)} failed {why}" for why, dates in days.items())
 
 
 def _perform(
@@ -102,76 +57,6 @@ def _perform(
         "export": export,
     }
     return simple[step](context, days)
-
-
-def _events(
-    op: dg.OpExecutionContext, step: Step, outcome: Outcome, catalogue: Catalogue
-) -> Iterator[Any]:
-    selected, batch_ids = op.selected_asset_keys, op.resources.run.context.batch_ids
-    assets = [
-        asset for asset in catalogue.assets if asset.step == step and asset.spec.key in selected
-    ]
-    for day, left in sorted(outcome.done.items()):
-        for asset in (asset for asset in assets if asset.name in left):
-            metadata = {
-                "dagster/partition_row_count" if k == "rows" else k: v
-                for k, v in left[asset.name].items()
-            }
-            batch = {"batch_id": batch_ids[day]} if day in batch_ids else {}
-            yield dg.AssetMaterialization(
-                asset.spec.key, partition=str(day), metadata=metadata | batch
-            )
-    specs = {check.spec.name: check.spec for check in catalogue.checks}
-    for result in (result for result in outcome.checks if result.name in specs):
-        yield dg.AssetCheckEvaluation(
-            asset_key=specs[result.name].asset_key,
-            check_name=result.name,
-            passed=result.passed,
-            severity=dg.AssetCheckSeverity(result.severity.upper()),
-            description=scrub(result.summary) or None,
-            metadata=result.metadata,
-            partition=str(result.day),
-        )
-
-
-def _record(
-    op: dg.OpExecutionContext, step: Step, outcome: Outcome, seconds: float, retrying: set[date]
-) -> None:
-    """Write the journal, from which incidents open and resolve."""
-    context: Context = op.resources.run.context
-    repair = op.run.tags.get(runs.REPAIR)
-
-    def write(kind: Any, days: list[date], **facts: Any) -> None:
-        entry = Entry(kind, context.clock(), step, sorted(days), op.run.run_id, **facts)
-        journal.write(op.instance, entry)
-
-    if done := list(outcome.done.keys() - outcome.failed.keys()):
-        staged = [outcome.done[day].get("staged_orders", {}) for day in done]
-        invalid, rows = (
-            sum(facts.get(name, 0) for facts in staged) for name in ("quarantined", "rows")
-        )
-        write("done", done, seconds=seconds, records=rows + invalid, invalid=invalid)
-        if repair and step == "export":
-            write("news", done, text=f"reconcile mended: {repair}")
-    for name in {c.name for c in outcome.checks if not c.passed and c.severity == "warn"}:
-        warned = [c for c in outcome.checks if c.name == name and not c.passed]
-        text = f"warning from {name}: {warned[0].summary}"
-        write("notice", [check.day for check in warned], text=text)
-        context.say(f"{describe(check.day for check in warned)}: {text}")
-    alike: dict[tuple[Any, ...], list[date]] = {}
-    for day, problem in outcome.failed.items():
-        resume_from = getattr(problem, "resume_from", step)
-        alike.setdefault((problem.cause, resume_from, day in retrying), []).append(day)
-    for (cause, resume_from, again), days in alike.items():
-        text = str(outcome.failed[max(days)])
-        if again:
-            write("notice", days, text=f"attempt {op.retry_number + 1} failed, retrying: {text}")
-            continue
-        facts = {
-            "backfill": runs.is_backfill(op.run),
-            "wrong_data": bool(repair) and step != "models",
-        }
-        write("failed", days, text=text, cause=cause, resume_from=resume_from, **facts)
 
 
 def _give_up(op: dg.OpExecutionContext) -> dg.Failure:
@@ -214,13 +99,13 @@ def _step_op(step: Step, settings: Settings, catalogue: Catalogue) -> dg.OpDefin
                     context.log.error(scrub(traceback.format_exc()))
                 outcome = Outcome(failed=dict.fromkeys(days, Problem.of(error)))
             seconds = time.monotonic() - started
-            yield from _events(context, step, outcome, catalogue)
+            yield from events(context, step, outcome, catalogue)
             retrying = {
                 d
                 for d, p in outcome.failed.items()
                 if p.transient and context.retry_number < retries
             }
-            _record(context, step, outcome, seconds, retrying)
+            record(context, step, outcome, seconds, retrying)
             run.done.setdefault(step, set()).update(outcome.done.keys() - outcome.failed.keys())
             run.failed |= {d: (step, p) for d, p in outcome.failed.items() if d not in retrying}
             if retrying:

@@ -7,11 +7,13 @@ from collections.abc import Callable
 import dagster as dg
 
 from orders_pipeline.alerts.journal import JOURNAL
+from orders_pipeline.dagster_internals import keep_demo_apart
 from orders_pipeline.days import Clock, utc_now
 from orders_pipeline.dbt.graph import Graph
 from orders_pipeline.defs import schedules, upkeep
 from orders_pipeline.defs.assets import Catalogue
-from orders_pipeline.defs.chain import Run, chain
+from orders_pipeline.defs.chain import chain
+from orders_pipeline.defs.run import Run
 from orders_pipeline.errors import Problem, UsageError
 from orders_pipeline.settings import Settings
 from orders_pipeline.steps.context import Context
@@ -46,6 +48,8 @@ def build_definitions(
 
     @dg.resource
     def run(init: dg.InitResourceContext) -> Run:
+        if init.instance:
+            keep_demo_apart(init.instance, settings)
         return Run(Context(settings, init.run.run_id if init.run else "", clock), echo)
 
     journal = dg.AssetSpec(

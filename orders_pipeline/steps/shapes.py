@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from types import GenericAlias
 from typing import Any
@@ -16,6 +17,10 @@ Scalar = str | int | float | bool | None
 # Sixteen digits in a row could be a number that a float would round.
 _DIGITS = bytes(ord("0") if chr(byte) in "0123456789." else ord(" ") for byte in range(256))
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class _Unread(msgspec.Struct):
+    data: list[msgspec.Raw]
 
 
 class Unusable(Exception):
@@ -53,6 +58,7 @@ class Shaper:
             "customer.": schema.CUSTOMER,
             "lines.": schema.LINE,
         }
+        self._may_hurry = source.mapper.is_identity and source.settings.records == "data"
         self._any: dict[str, set[str]] = {}
         self._all: dict[str, set[str]] = {}
         self._known_shape: msgspec.json.Decoder[Any] | None = None
@@ -67,19 +73,20 @@ class Shaper:
         }
 
     def orders(self, body: bytes) -> list[Any]:
-        # A page shaped like those before has nothing to teach, and is five times faster this way.
-        if (
-            self._known_shape
-            and b"0" * 16 not in body.translate(_DIGITS)
-            and b"\\u0000" not in body
-        ):
-            try:
-                return list(self._known_shape.decode(body).data)
-            except (msgspec.DecodeError, UnicodeError, RecursionError):
-                pass
+        """A page shaped like the records before it teaches nothing, so msgspec alone reads it."""
+        if self._may_hurry and b"0" * 16 not in body.translate(_DIGITS) and b"\\u0000" not in body:
+            with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+                if not self._any:
+                    first = msgspec.json.decode(body, type=_Unread).data[:30]
+                    self._carefully(msgspec.json.encode(_Unread(first)))
+                if self._known_shape:
+                    return list(self._known_shape.decode(body).data)
+        return self._carefully(body)
+
+    def _carefully(self, body: bytes) -> list[Any]:
         mapper = self._source.mapper
         orders = [self._order(mapper.order(record)) for record in self._source.orders(body)]
-        if mapper.is_identity and self._source.settings.records == "data":
+        if self._may_hurry and orders:
             self._known_shape = self._decoder()
         return orders
 

@@ -46,7 +46,8 @@ def plan(db: Session, batches: list[Row]) -> None:
         for place, table in ((LIVE, "{marts}.fct_orders"), (GONE, "{ops}.deleted_orders"))
         for condition in (
             "order_day in {days}",
-            "order_id in (select order_id from load_arriving) and order_day not in {days}",
+            db.among("order_id", "select order_id from load_arriving")
+            + " and order_day not in {days}",
         )
     ]
     db.temp("load_stored", Sql(" union all ".join(stored)))

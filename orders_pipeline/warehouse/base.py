@@ -104,6 +104,10 @@ class Session(ABC):
         self.run(Sql(f"create temp table {name} as {self.sql(template, **values)}"))
         self.analyze(Sql(name))
 
+    def among(self, column: str, query: str) -> Sql:
+        """A condition for finding a day's worth of keys in a table that holds years."""
+        return Sql(f"{column} in ({query})")
+
     def analyze(self, table: Sql, *columns: str) -> None:  # noqa: B027
         """Tell the planner of fresh rows, on engines that need telling."""
 

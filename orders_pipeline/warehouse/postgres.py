@@ -51,7 +51,7 @@ class PostgresSession(Session):
     def __init__(self, settings: Settings, connection: Any) -> None:
         super().__init__(settings)
         self.cursor = connection.cursor()
-        self._analyzes = settings.engine == "postgres"  # Redshift does so by itself
+        self._is_postgres = settings.engine == "postgres"
 
     def _send(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         with explaining():
@@ -63,8 +63,16 @@ class PostgresSession(Session):
     def _scalar(self, value: Any) -> str:
         return str(self.cursor.mogrify("%s", [value]).decode())
 
+    def among(self, column: str, query: str) -> Sql:
+        # Given IN, the planner reads the whole table; given an array, it uses the index.
+        return (
+            Sql(f"{column} = any(array({query}))")
+            if self._is_postgres
+            else super().among(column, query)
+        )
+
     def analyze(self, table: Sql, *columns: str) -> None:
-        if self._analyzes:
+        if self._is_postgres:  # Redshift analyzes by itself
             self.run(Sql(f"analyze {table} " + (f"({', '.join(columns)})" if columns else "")))
 
 
@@ -82,10 +90,12 @@ class Postgres(Warehouse):
         join pg_namespace on pg_namespace.oid = relnamespace
         where relkind in ('r', 'p', 'v', 'm', 'f') and not relispartition
             and attnum > 0 and not attisdropped)"""
-    # The lock's holder idles while dbt works, and bulk statements gain nothing from JIT.
+    # The lock's holder idles while dbt works. Bulk statements gain nothing from JIT, and a small
+    # sample keeps ANALYZE from growing with the history.
     session_settings = (
         "set timezone = 'UTC'; set jit = off; set work_mem = '128MB'; set temp_buffers = '128MB'; "
-        "set idle_in_transaction_session_timeout = 0; set client_connection_check_interval = 5000"
+        "set idle_in_transaction_session_timeout = 0; set client_connection_check_interval = 5000; "
+        "set random_page_cost = 1.1; set default_statistics_target = 20"
     )
 
     def address(self) -> dict[str, str]:
