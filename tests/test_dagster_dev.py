@@ -129,6 +129,13 @@ def test_concurrent_runs_on_dagster_postgres_s3_and_a_postgres_warehouse(
         pipeline.shop.put(orders(40, day, day))
     pipeline("notify")  # creates Dagster's tables before several processes want them
 
+    def until_both_runs_are_fetching(request):
+        def asked():
+            return {query.get("created_since", "")[:10] for query in pipeline.server.listings}
+
+        eventually(lambda: asked() & set(days[:2]) and asked() & set(days[2:]), 50)
+
+    pipeline.server.before = until_both_runs_are_fetching
     runbook = (ROOT / "docs/runbook.md").read_text()
     mutation, variables = re.search(
         r"```graphql\n(.*?)```.*?```json\n(.*?)```", runbook, re.DOTALL

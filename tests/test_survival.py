@@ -20,8 +20,10 @@ def test_postgres_survives(pipeline, postgres):
         harness = Harness(
             pipeline, 8, behind_cutter(stack, pipeline, postgres, pipeline.direct_url)
         )
-        for blow in ("cut_commit", "kill", "cut_commit"):
-            harness.round(blow)
+        harness.round("kill")
+        for _ in range(8):  # a run that fails early may never reach the chosen commit
+            if harness.counts["connections cut"] < 2:
+                harness.round("cut_commit")
     assert harness.counts["connections cut"]
 
 
