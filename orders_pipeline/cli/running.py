@@ -101,7 +101,6 @@ def reconcile(
     from contextlib import redirect_stdout
 
     from orders_pipeline import dagster_internals
-    from orders_pipeline.alerts import runs
     from orders_pipeline.demo import connected_source
     from orders_pipeline.steps import reconcile as compare
 
@@ -112,7 +111,7 @@ def reconcile(
         if not as_json:
             _print_comparison(results)
         if repair and wrong:
-            tags = {runs.REPAIR: compare.summary(wrong)[:250], runs.BACKFILL: "true"}
+            tags = compare.repair_tags(wrong)
             with redirect_stdout(sys.stderr):
                 launch(settings, [result.day for result in wrong], tags=tags, summarize=False)
             if not dagster_internals.monitor_fails_foreign_runs(shared.instance_of(settings)):

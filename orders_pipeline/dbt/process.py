@@ -1,9 +1,11 @@
 """Start the dbt worker and talk to it."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 from orders_pipeline.errors import Cause, Problem
@@ -12,6 +14,13 @@ NO_TELEMETRY = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
 
 _lock = threading.Lock()
 _worker: subprocess.Popen[str] | None = None
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """For files that another run's worker may be reading."""
+    aside = path.with_suffix(f".{os.getpid()}.tmp")
+    aside.write_bytes(content)
+    aside.replace(path)
 
 
 def start() -> subprocess.Popen[str]:

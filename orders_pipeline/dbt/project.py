@@ -66,9 +66,8 @@ class DbtProject:
 
     @property
     def variables(self) -> dict[str, Any]:
-        source = self.settings.source
         schemas = {f"{role}_schema": name for role, name in self.settings.schemas}
-        return schemas | {"source_has_lines": source.kind == "orders_api" or bool(source.lines)}
+        return schemas | {"source_has_lines": self.settings.source.has_lines}
 
     def _digest(self, prefixes: tuple[str, ...]) -> str:
         """Of everything that a parse depends on."""
@@ -90,9 +89,7 @@ class DbtProject:
         self.home.mkdir(parents=True, exist_ok=True)
         path = self.home / "profiles.yml"
         if not path.exists() or path.read_text() != profile:
-            aside = path.with_suffix(f".{os.getpid()}.tmp")
-            aside.write_text(profile)
-            aside.replace(path)
+            process.write_whole(path, profile.encode())
         return (self.warehouse.dbt_variables() if connects else {}) | {
             "DBT_PROJECT_DIR": str(self.folder),
             "DBT_PROFILES_DIR": str(self.home),

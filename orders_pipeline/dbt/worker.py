@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from orders_pipeline.dbt import shortcuts
+from orders_pipeline.dbt.process import write_whole
 
 _manifests: dict[str, bytes] = {}
 _fresh: dict[str, Any] = {}
@@ -56,12 +57,6 @@ def _invoke(args: list[str], manifest: Any = None) -> Any:
             manager.close_all_connections()
 
 
-def _store(path: Path, content: bytes) -> None:
-    aside = path.with_suffix(f".{os.getpid()}.tmp")
-    aside.write_bytes(content)
-    aside.replace(path)
-
-
 def _manifest(request: dict[str, Any]) -> Any:
     """dbt changes the manifest as it compiles, so each call gets its own copy."""
     from dbt.contracts.graph.manifest import Manifest
@@ -82,9 +77,9 @@ def _manifest(request: dict[str, Any]) -> Any:
         _manifests[fingerprint] = pickle.dumps(fields)
     manifest = _fresh.pop(fingerprint, None) or Manifest(**pickle.loads(_manifests[fingerprint]))
     if not (cache / "graph.json").exists():
-        _store(stored, _manifests[fingerprint])
+        write_whole(stored, _manifests[fingerprint])
         nodes = [*manifest.sources.values(), *manifest.nodes.values()]
-        _store(cache / "graph.json", json.dumps([_describe(node) for node in nodes]).encode())
+        write_whole(cache / "graph.json", json.dumps([_describe(node) for node in nodes]).encode())
     return manifest
 
 

@@ -106,7 +106,7 @@ def _step_op(step: Step, settings: Settings, catalogue: Catalogue) -> dg.OpDefin
                 if p.transient and context.retry_number < retries
             }
             record(context, step, outcome, seconds, retrying)
-            run.done.setdefault(step, set()).update(outcome.done.keys() - outcome.failed.keys())
+            run.done.setdefault(step, set()).update(outcome.succeeded)
             run.failed |= {d: (step, p) for d, p in outcome.failed.items() if d not in retrying}
             if retrying:
                 problem = outcome.failed[max(retrying)]

@@ -56,7 +56,7 @@ def record(
         entry = Entry(kind, context.clock(), step, sorted(days), op.run.run_id, **facts)
         journal.write(op.instance, entry)
 
-    if done := list(outcome.done.keys() - outcome.failed.keys()):
+    if done := list(outcome.succeeded):
         staged = [outcome.done[day].get("staged_orders", {}) for day in done]
         invalid, rows = (
             sum(facts.get(name, 0) for facts in staged) for name in ("quarantined", "rows")

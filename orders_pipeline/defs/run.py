@@ -35,9 +35,9 @@ class Run:
 
     def inherit(self, op: dg.OpExecutionContext, first_step: int) -> None:
         """A re-execution skips the earlier steps, so the days that failed them stay failed."""
-        parent = op.run.parent_run_id and op.instance.get_run_record_by_id(op.run.parent_run_id)
         begun, self.has_begun = self.has_begun, True
-        if begun or not parent:
+        parent_id = op.run.parent_run_id
+        if begun or not parent_id or not (parent := op.instance.get_run_record_by_id(parent_id)):
             return
         for _, entry in journal.read(op.instance, parent.create_timestamp.timestamp()):
             for step in (step for step in STEPS[:first_step] if step == entry.step):

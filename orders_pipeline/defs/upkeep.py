@@ -109,7 +109,7 @@ def _reconcile_job(
             )
             results = reconcile.reconcile(ours, source, dates, deep=name.endswith("contents"))
             if wrong := [result for result in results if result.differs]:
-                tags = {runs.REPAIR: reconcile.summary(wrong)[:250], runs.BACKFILL: "true"}
+                tags = reconcile.repair_tags(wrong)
                 graph = dg.Definitions(
                     [chain], resources={"run": dg.ResourceDefinition.none_resource()}
                 )

@@ -50,6 +50,10 @@ class Window(Section):
                 raise ValueError(f"set both {kind}_since and {kind}_before, or neither")
         return self
 
+    @property
+    def filters_updated(self) -> bool:
+        return self.updated_since not in (None, self.created_since)
+
 
 class FieldRule(Section):
     """How one value is read from a record. A bare string is its path."""
@@ -172,11 +176,14 @@ class SourceSettings(Section):
         for name in ("order_id", "order_date", "status", "currency"):
             if name not in self.fields:
                 raise ValueError(f"fields.{name} is required: give its path, or {{default: ...}}")
-        by_change = self.window.updated_since not in (None, self.window.created_since)
-        if by_change and "updated_at" not in self.fields:
+        if self.window.filters_updated and "updated_at" not in self.fields:
             raise ValueError("fields.updated_at is required with window.updated_since")
         if not ("total" in self.fields or "subtotal" in self.fields or self.lines):
             raise ValueError("fields.total is required, unless lines are mapped")
+
+    @property
+    def has_lines(self) -> bool:
+        return self.kind == "orders_api" or self.lines is not None
 
     @property
     def order_columns(self) -> tuple[schema.Column, ...]:

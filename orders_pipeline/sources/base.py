@@ -122,7 +122,7 @@ class Source(ABC):
 
     @property
     def filters_updated(self) -> bool:
-        return self.settings.window.updated_since not in (None, self.settings.window.created_since)
+        return self.settings.window.filters_updated
 
     def lost_checks(self) -> list[str]:
         """What this source cannot be checked for, and why."""
@@ -138,6 +138,6 @@ class Source(ABC):
             "no filter on change time: only reconcile --deep finds later changes": (
                 not self.filters_updated
             ),
-            "no lines: lines_add_up_to_subtotal is off": not self.mapper.has_lines,
+            "no lines: lines_add_up_to_subtotal is off": not self.settings.has_lines,
         }
         return [text for text, applies in lost.items() if applies]

@@ -136,7 +136,6 @@ class Mapper:
         # The Orders API already has our shape; there a rule only overrides one field.
         self._overlay = settings.kind == "orders_api"
         self.is_identity = self._overlay and not (self.rules or settings.lines or settings.statuses)
-        self.has_lines = self._overlay or settings.lines is not None
         self._order = _fields(self.rules, {c.name: c for c in settings.order_columns}, zone)
         self._customer = _fields(self.rules, CUSTOMER_FIELDS, zone)
         self._lines = reader(settings.lines.path) if settings.lines else None

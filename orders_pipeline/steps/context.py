@@ -108,6 +108,11 @@ class Outcome:
     failed: dict[date, Problem] = field(default_factory=dict)
     checks: list[CheckResult] = field(default_factory=list)
 
+    @property
+    def succeeded(self) -> set[date]:
+        """A day can leave some things and still fail."""
+        return self.done.keys() - self.failed.keys()
+
     def each(
         self, days: Iterable[date], work: Callable[[date], T], threads: int = 1
     ) -> dict[date, T]:

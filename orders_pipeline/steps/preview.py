@@ -124,7 +124,7 @@ def _judge(result: Preview, source: Source) -> None:
             result.problems.append(
                 f"order {order['order_id']}: total is {order['total']}; its parts give {added}"
             )
-        if source.mapper.has_lines and lines != order["subtotal"]:
+        if source.settings.has_lines and lines != order["subtotal"]:
             result.problems.append(
                 f"order {order['order_id']}: subtotal is {order['subtotal']}; "
                 f"its lines give {lines}"

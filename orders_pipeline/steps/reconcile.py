@@ -5,6 +5,7 @@ from datetime import date
 from pathlib import Path
 
 from orders_pipeline import schema
+from orders_pipeline.alerts import runs
 from orders_pipeline.days import bounds
 from orders_pipeline.errors import Cause, Problem, UsageError
 from orders_pipeline.lake import batches
@@ -187,7 +188,12 @@ def _read_facts(context: Context, day: date, scratch: Session, folder: Path) -> 
     return set(set_aside)
 
 
-def summary(results: list[DayComparison]) -> str:
+def repair_tags(results: list[DayComparison]) -> dict[str, str]:
+    """For the runs that mend these days. They carry what differed, to report it when done."""
+    return {runs.REPAIR: _summary(results)[:250], runs.BACKFILL: "true"}
+
+
+def _summary(results: list[DayComparison]) -> str:
     examples = [f"{o['order_id']} ({o['difference']})" for result in results for o in result.orders]
     count = sum(result.differing for result in results)
     return f"{count:,} order(s) differed" + (

@@ -11,6 +11,7 @@ from orders_pipeline.errors import Problem
 from orders_pipeline.health.doctor import Finding
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.export import export_key
+from orders_pipeline.steps.quality import OVERRIDDEN
 from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.base import Row
 from orders_pipeline.warehouse.duckdb import scratch_engine
@@ -97,7 +98,7 @@ def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
         ((raw, unusable, lost),) = db.tuples(
             """select (select count(*) from {raw}.orders where _batch_id = {id}),
             (select count(*) from {ops}.quarantine
-                where _batch_id = {id} and reason not like 'overridden: %'),
+                where _batch_id = {id} and reason not like {overridden}),
             (select count(*) from {staging}.int_orders_dedup d
                 left join (select order_id, updated_at, _ingested_at, total, refunded
                     from {marts}.fct_orders
@@ -108,6 +109,7 @@ def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
                         where q._batch_id = {id} and q._record = d._record)
                     and (f.order_id is null or (f._ingested_at = d._ingested_at
                         and (f.total <> d.total or f.refunded <> d.refunded))))""",
+            overridden=f"{OVERRIDDEN}%",
             **batch,
         )
         found = (
@@ -129,7 +131,7 @@ def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
         )
 
     orders = on_day("fct_orders")
-    if context.dbt.variables["source_has_lines"]:
+    if context.settings.source.has_lines:
         uneven = db.value(
             """select count(*) from {orders} left join (select order_id, sum(amount) as amount
                 from {marts}.fct_order_lines where order_day = {day} group by 1) l using (order_id)
