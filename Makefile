@@ -4,7 +4,7 @@ UV := .tools/uv/bin/uv
 BIN := .venv/bin
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: run dev test lint
+.PHONY: run dev test unit lint
 
 run: .venv/.synced
 	$(BIN)/orders backfill --from 7-days-ago --to yesterday
@@ -14,6 +14,9 @@ dev: .venv/.synced
 
 test: .venv/.synced
 	$(BIN)/pytest --numprocesses 3 --maxschedchunk 2
+
+unit: .venv/.synced
+	$(BIN)/pytest tests/unit
 
 lint: .venv/.synced
 	$(BIN)/ruff check .

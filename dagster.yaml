@@ -1,6 +1,6 @@
 # Keeps Dagster's state under ORDERS_HOME, so that `dagster dev` and `orders` share their runs.
 instance_class:
-  module: orders_pipeline.dagster_internals
+  module: orders_pipeline.local.storage
   class: HomeInstance
 
 telemetry:

@@ -1,4 +1,4 @@
 load_from:
   - python_module:
-      module_name: orders_pipeline.definitions
+      module_name: orders_pipeline.location
       location_name: orders

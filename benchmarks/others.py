@@ -19,15 +19,15 @@ import dagster as dg
 from benchmarks.compare import step_seconds
 from benchmarks.shop import FIRST_DAY, serve
 from benchmarks.timing import time_command
-from orders_pipeline.alerts import journal
-from orders_pipeline.alerts.notify import notify
 from orders_pipeline.days import utc_now
-from tests.pipeline import BIN, Pipeline, day_plus
+from orders_pipeline.operations import watch
+from orders_pipeline.runs import journal
+from tests.driver import BIN, Pipeline, day_plus
+from tests.pipeline.test_sources import REST
 from tests.servers import shops
 from tests.servers.aws import running_aws
 from tests.servers.dagster import running_dagster
 from tests.servers.postgres import running_postgres
-from tests.test_sources import REST
 
 EMPTY_DAY = date(2026, 9, 1)
 HISTORY_DAYS = 100
@@ -171,10 +171,14 @@ def sensor() -> None:
             run = instance.add_run(
                 dg.DagsterRun("orders_chain", str(uuid4()), tags=tags, status=status)
             )
-            journal.write(instance, journal.Entry("done", utc_now(), "load", [day], run.run_id))
+            journal.write(
+                instance,
+                pipeline.settings,
+                journal.Entry("done", utc_now(), "load", [day], run.run_id),
+            )
         for label in ("first", "next"):
             started = time.perf_counter()
-            notify(instance, pipeline.settings, utc_now())
+            watch.everything(instance, pipeline.settings, utc_now())
             print(
                 f"{label} sensor tick, 5,000 runs just past: {time.perf_counter() - started:.2f} s"
             )

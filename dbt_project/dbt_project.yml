@@ -1,4 +1,4 @@
-name: orders
+name: orders_pipeline
 profile: orders
 config-version: 2
 
@@ -6,7 +6,7 @@ flags:
   send_anonymous_usage_stats: false
 
 models:
-  orders:
+  orders_pipeline:
     # A new model is a table in marts unless it says otherwise.
     +schema: marts
     +materialized: table

@@ -11,6 +11,7 @@ x-dagster: &dagster
   env_file: .env
   environment:
     DAGSTER_POSTGRES_URL: postgresql://dagster:${DAGSTER_PG_PASSWORD:?set it in .env}@postgres/dagster
+    DAGSTER_LOGS: /var/lib/orders/dagster-logs
     ORDERS_ALERTS__COMMAND_PREFIX: docker compose exec daemon
   volumes:
     - ./dagster.yaml:/opt/dagster/dagster_home/dagster.yaml:ro
@@ -30,7 +31,7 @@ services:
       # The UI has no login, and a published port bypasses the host's firewall.
       - "127.0.0.1:3000:3000"
 
-  # Schedules, the alerts sensor and every run. Run `orders` here.
+  # Schedules, the sensors and every run. Run `orders` here.
   daemon:
     <<: *dagster
     command: dagster-daemon run -w /opt/dagster/workspace.yaml

@@ -26,10 +26,12 @@ run_retries:
   max_retries: 2
   retry_on_asset_or_op_failure: false
 
-# Steps log to the event log. Anything else goes to the daemon's own output.
+# The sensors' logs. The webserver reads them from the volume that it shares with the daemon.
 compute_logs:
-  module: dagster._core.storage.noop_compute_log_manager
-  class: NoOpComputeLogManager
+  module: dagster._core.storage.local_compute_log_manager
+  class: LocalComputeLogManager
+  config:
+    base_dir: {env: DAGSTER_LOGS}
 
 retention:
   sensor:

@@ -21,7 +21,7 @@ postgresql:
   postgresqlParams:
     sslmode: require
 
-# The code server, which also evaluates schedules and the alerts sensor.
+# The code server, which also evaluates schedules and the sensors.
 # Run pods inherit its image, variables, secrets, volumes and resources.
 dagster-user-deployments:
   enabled: true
@@ -31,7 +31,7 @@ dagster-user-deployments:
         repository: 111122223333.dkr.ecr.us-east-1.amazonaws.com/orders-pipeline
         tag: "0.1.0" # a new one for each build
         pullPolicy: IfNotPresent
-      dagsterApiGrpcArgs: [--module-name, orders_pipeline.definitions]
+      dagsterApiGrpcArgs: [--module-name, orders_pipeline.location]
       port: 3030
       includeConfigInLaunchedRuns:
         enabled: true

@@ -1,4 +1,4 @@
-"""What `dagster dev` loads. Start with defs/factory.py."""
+"""The pipeline's definitions, to merge with a team's own. Start reading at defs/factory.py."""
 
 import dagster as dg
 

@@ -41,10 +41,16 @@ class UsageError(Exception):
 
 
 class Problem(Exception):
-    """A fault of the pipeline or its data. Only a transient one is worth retrying."""
+    """A fault of the pipeline or its data. Only a transient one is worth retrying.
 
-    def __init__(self, cause: Cause, message: str, *, transient: bool = False) -> None:
+    `resume_from` names an earlier step, where running the failed one again cannot mend it.
+    """
+
+    def __init__(
+        self, cause: Cause, message: str, *, transient: bool = False, resume_from: str = ""
+    ) -> None:
         super().__init__(scrub(message))
+        self.resume_from = resume_from
         self.cause = cause
         self.transient = transient
 
@@ -52,4 +58,8 @@ class Problem(Exception):
     def of(cls, error: Exception) -> "Problem":
         if isinstance(error, Problem):
             return error
-        return cls(Cause.UNKNOWN, f"{type(error).__name__}: {error}", transient=True)
+        if isinstance(error, UsageError):
+            return cls(Cause.UNKNOWN, str(error))
+        # A fault in the code would only happen again.
+        passing = isinstance(error, OSError)
+        return cls(Cause.UNKNOWN, f"{type(error).__name__}: {error}", transient=passing)

@@ -7,7 +7,7 @@ import psycopg2
 import pytest
 from hypothesis import settings
 
-from tests.pipeline import Pipeline
+from tests.driver import Pipeline
 from tests.servers import postgres as postgres_server
 from tests.servers.aws import running_aws
 from tests.servers.orders import ScriptedServer
@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The tests that mostly wait for a daemon go first, so that the others run meanwhile."""
-    items.sort(key=lambda item: item.path.name != "test_dagster_dev.py")
+    items.sort(key=lambda item: item.path.parent.name != "e2e")
 
 
 def missing(what):
@@ -29,7 +29,7 @@ def missing(what):
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
     """An empty folder, none of the developer's settings, and no host but loopback."""
     before = dict(os.environ)
     for name in before:
@@ -40,6 +40,7 @@ def isolated(tmp_path, monkeypatch):
         AWS_ACCESS_KEY_ID="testing",
         AWS_SECRET_ACCESS_KEY="testing",
         DAGSTER_DISABLE_TELEMETRY="1",
+        ORDERS_DBT_CACHE=str(tmp_path_factory.getbasetemp() / "dbt-cache"),
     )
     monkeypatch.chdir(tmp_path)
     resolve = socket.getaddrinfo

@@ -20,7 +20,7 @@ from pathlib import Path
 
 from orders_pipeline.days import span
 from orders_pipeline.demo.server import Reply
-from tests.pipeline import D1, D2, D3, Pipeline, order
+from tests.driver import D1, D2, D3, Pipeline, order
 from tests.servers.cutter import running_cutter
 from tests.servers.orders import ScriptedServer
 from tests.servers.postgres import running_postgres

@@ -1,4 +1,15 @@
+# These are the gate. Each returns `_batch_id`, so that it blocks only that day, and `order_id`, so
+# that an override can set just those orders aside. They are files, not entries under their
+# models, because dbt lets only one project describe a model, and that should be the user's.
 data_tests:
+  - name: orders_are_unique
+    description: No order appears twice in a batch.
+  - name: lines_are_unique
+    description: No line id appears twice in an order.
+  - name: orders_have_keys
+    description: Every order has an id, a currency, a day and a version.
+  - name: totals_add_up
+    description: An order's total is its subtotal, less discount, plus tax, shipping and other.
   - name: lines_have_an_order
     description: Every line belongs to an order of its batch.
   - name: lines_add_up_to_subtotal

@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
-from typing import Literal
+from typing import Any, Literal
 from uuid import uuid4
 
 import dagster as dg
 import msgspec
 
-from orders_pipeline.dagster_internals import exclusively, recall, remember
+from orders_pipeline.dagster_internals.state import exclusively, recall, remember
 from orders_pipeline.errors import Cause, UsageError
 from orders_pipeline.settings import Settings
 
-KEY = "orders/incidents"
-FORMAT = 1
+FORMAT = 2
 RESOLVED_KEPT = 200
 
 
@@ -37,6 +36,16 @@ class Message(msgspec.Struct, omit_defaults=True):
     id: str = msgspec.field(default_factory=lambda: uuid4().hex[:16])
 
 
+class Told(msgspec.Struct, omit_defaults=True):
+    """What Slack has been told of an incident, to notice a change."""
+
+    cause: Cause | None = None
+    days: list[date] = []
+    late: bool = False
+    mentioned_for: date | None = None  # the due day for which on-call was mentioned
+    resolved: bool = False
+
+
 class Incident(msgspec.Struct, omit_defaults=True):
     key: str
     cause: Cause
@@ -54,7 +63,7 @@ class Incident(msgspec.Struct, omit_defaults=True):
     acknowledged_by: str = ""
     resolved_at: datetime | None = None
     resolution: str = ""
-    announced: str = ""  # what Slack has been told, to notice a change
+    told: Told | None = None
     thread: str = ""
     pagerduty: str = ""  # the last event that it took
     pagerduty_refused: bool = False
@@ -64,6 +73,9 @@ class Incident(msgspec.Struct, omit_defaults=True):
     @property
     def days(self) -> list[date]:
         return sorted({trouble.day for trouble in self.troubles if trouble.day})
+
+    def as_told(self, mentioned_for: date | None) -> Told:
+        return Told(self.cause, self.days, self.late, mentioned_for)
 
     def page(self, now: datetime, day: date) -> None:
         """Whoever took last night's page has not taken tonight's."""
@@ -89,6 +101,7 @@ class State(msgspec.Struct):
     github_not_before: float = 0
     slack_not_before: float = 0
     slack_channel_ids: dict[str, str] = {}
+    shown: str = ""  # a digest of what the UI shows
 
     @property
     def open(self) -> list[Incident]:
@@ -111,21 +124,34 @@ class State(msgspec.Struct):
         return is_new
 
 
-def load(instance: dg.DagsterInstance) -> State:
-    text = recall(instance, KEY) or "{}"
-    if msgspec.json.decode(text).get("format", FORMAT) > FORMAT:
+def load(instance: dg.DagsterInstance, settings: Settings) -> State:
+    stored = msgspec.json.decode(recall(instance, settings, "incidents") or "{}")
+    if stored.get("format", FORMAT) > FORMAT:
         raise UsageError("the incident state was written by a newer release; upgrade")
-    return msgspec.json.decode(text, type=State)
+    state = msgspec.convert(stored, State)
+    if state.format == 1:
+        _migrate_from_format_1(state, stored)
+    return state
 
 
-def save(instance: dg.DagsterInstance, state: State) -> None:
-    remember(instance, KEY, msgspec.json.encode(state).decode())
+def _migrate_from_format_1(state: State, stored: dict[str, Any]) -> None:
+    """It kept what Slack had been told as a line of text."""
+    for incident, old in zip(state.incidents, stored["incidents"], strict=True):
+        if (announced := old.get("announced")) == "resolved":
+            incident.told = Told(resolved=True)
+        elif announced:
+            incident.told = incident.as_told(incident.paged_for if "paged" in announced else None)
+    state.format = FORMAT
+
+
+def save(instance: dg.DagsterInstance, settings: Settings, state: State) -> None:
+    remember(instance, settings, "incidents", msgspec.json.encode(state).decode())
 
 
 @contextmanager
 def editing(instance: dg.DagsterInstance, settings: Settings) -> Iterator[State]:
     with exclusively(instance, settings):
-        state = load(instance)
+        state = load(instance, settings)
         yield state
         owed = {message.incident_id for message in state.outbox}
         closed = [
@@ -137,4 +163,4 @@ def editing(instance: dg.DagsterInstance, settings: Settings) -> Iterator[State]
         ]
         forgotten = set(closed[:-RESOLVED_KEPT])
         state.incidents = [incident for incident in state.incidents if incident.id not in forgotten]
-        save(instance, state)
+        save(instance, settings, state)

@@ -4,11 +4,15 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
+from urllib.parse import quote
+
+import yaml
 
 from orders_pipeline import days
 from orders_pipeline.alerts.incidents import Incident
 from orders_pipeline.errors import Cause, scrub
-from orders_pipeline.settings import STEPS, Settings
+from orders_pipeline.settings import Settings
+from orders_pipeline.step_names import STEPS
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,16 @@ def rerun_commands(settings: Settings, dates: Iterable[date], step: str) -> list
     ]
 
 
+def _resume_from(incident: Incident) -> str:
+    return min((t.resume_from or t.step for t in incident.troubles if t.day), key=STEPS.index)
+
+
+def _is_gated(incident: Incident) -> bool:
+    return (
+        incident.cause == Cause.GATE and bool(incident.days) and _resume_from(incident) == "extract"
+    )
+
+
 def recovery(settings: Settings, incident: Incident) -> list[tuple[str, list[str]]]:
     """Things to do, each with its commands."""
     if incident.cause == Cause.HEALTH:
@@ -71,14 +85,14 @@ def recovery(settings: Settings, incident: Incident) -> list[tuple[str, list[str
     if not dates:
         action = f"{advice.first}. It resolves when the job next succeeds; to check now"
         return [(action, [command(settings, "doctor")])]
-    step = min((t.resume_from or t.step for t in incident.troubles if t.day), key=STEPS.index)
+    step = _resume_from(incident)
     rerun = rerun_commands(settings, dates, step)
     if incident.wrong_data:  # only a repair takes a version whose updated_at went backwards
         rerun = [
             command(settings, f"reconcile --from {dates[0]} --to {dates[-1]} --deep --repair"),
             *rerun,
         ]
-    gated = incident.cause == Cause.GATE and step == "extract"
+    gated = _is_gated(incident)
     first = {
         Cause.GATE: ("See the failing orders", [f"failures --date {dates[0]}"] * gated),
         Cause.SLOW: ("If it is stuck, not just slow", ["stop", "resume"]),
@@ -128,7 +142,35 @@ def headline(settings: Settings, incident: Incident) -> str:
 def links(settings: Settings, incident: Incident) -> dict[str, str]:
     run_id = next((t.run_id for t in reversed(incident.troubles) if t.run_id), None)
     run = {"Run": f"{settings.alerts.ui_url}/runs/{run_id}"} if run_id else {}
-    return run | {"Runbook": f"{settings.alerts.runbook_url}#{ADVICE[incident.cause].anchor}"}
+    runbook = {"Runbook": f"{settings.alerts.runbook_url}#{ADVICE[incident.cause].anchor}"}
+    take = {"Acknowledge": _launchpad(settings, "acknowledge", incident=incident.id, by="")}
+    return run | runbook | take | buttons(settings, incident)
+
+
+def _launchpad(settings: Settings, job: str, **config: str) -> str:
+    """The page of one of on-call's jobs, filled in."""
+    names, text = settings.dagster, yaml.safe_dump({"ops": {job: {"config": config}}})
+    page = f"locations/{quote(names.location)}/jobs/{names.name(job)}/playground/setup"
+    return f"{settings.alerts.ui_url}/{page}?config={quote(text)}"
+
+
+def buttons(settings: Settings, incident: Incident) -> dict[str, str]:
+    if not (dates := incident.days) or incident.key.endswith(":models"):
+        return {}
+    found = {"Refetch": _launchpad(settings, "refetch", date=str(dates[0]), to=str(dates[-1]))}
+    if _is_gated(incident):
+        found["Override"] = _launchpad(settings, "override", date=str(dates[0]), reason="", by="")
+    return found
+
+
+def next_steps(settings: Settings, incident: Incident) -> str:
+    """For a failed run's own page."""
+    lines = [headline(settings, incident), incident.evidence]
+    lines.append(f"{ADVICE[incident.cause].first}, then press Re-execute → From failure.")
+    if _is_gated(incident):
+        lines.append("Or publish without them, with the job `override`.")
+    commands = (text for _, texts in recovery(settings, incident) for text in texts)
+    return "\n".join([*lines, "In a terminal:", *(f"    {text}" for text in commands)])
 
 
 def escape(text: str) -> str:
@@ -153,14 +195,9 @@ def whom_to_call(settings: Settings, incident: Incident) -> str:
     return ROLES[role] + (f" ({contact})" if contact else "")
 
 
-def page(settings: Settings, incident: Incident, *, slack: bool) -> str:
-    """The whole alert, in Slack's markup or as plain text."""
-
+def _lines(settings: Settings, incident: Incident, *, slack: bool) -> list[str]:
     def block(text: str) -> str:
         return f"```{text}```" if slack else "\n".join(f"    {line}" for line in text.splitlines())
-
-    def link(label: str, url: str) -> str:
-        return f"<{escape(url)}|{label}>" if slack and "://" in url else f"{label}: {url}"
 
     data, ours = (inert, escape) if slack else (private, str)
     title = data(headline(settings, incident))
@@ -171,11 +208,33 @@ def page(settings: Settings, incident: Incident, *, slack: bool) -> str:
         lines.append(impact(incident) + " The deadline has passed." * incident.late)
     for action, commands in recovery(settings, incident):
         lines += [f"{action}:", block(ours("\n".join(commands)))]
-    lines.append(
-        ours(f"If stuck, call {whom_to_call(settings, incident)}. Incident {incident.id}.")
-    )
-    lines.append("  ".join(link(label, url) for label, url in links(settings, incident).items()))
-    return "\n".join(lines)
+    return [
+        *lines,
+        ours(f"If stuck, call {whom_to_call(settings, incident)}. Incident {incident.id}."),
+    ]
+
+
+def page(settings: Settings, incident: Incident, *, slack: bool) -> str:
+    """The whole alert, in Slack's markup or as plain text. A terminal has no use for buttons."""
+    listed = links(settings, incident)
+    if slack:
+        shown = [
+            f"<{escape(u)}|{label}>" if "://" in u else f"{label}: {u}"
+            for label, u in listed.items()
+        ]
+    else:
+        shown = [f"{label}: {listed[label]}" for label in ("Run", "Runbook") if label in listed]
+    return "\n".join([*_lines(settings, incident, slack=slack), "  ".join(shown)])
+
+
+def markdown(settings: Settings, incident: Incident) -> str:
+    """For the UI. Data stays inside a fence."""
+    text = "\n".join(_lines(settings, incident, slack=False)).replace("`", "'")
+    taken = f"\nAcknowledged by {incident.acknowledged_by}." if incident.acknowledged_by else ""
+    close = {"Resolve": _launchpad(settings, "resolve", incident=incident.id, reason="", by="")}
+    listed = (links(settings, incident) | close).items()
+    pressable = " · ".join(f"[{label}]({url})" for label, url in listed if "://" in url)
+    return f"```text\n{text}{taken.replace('`', chr(39))}\n```\n\n{pressable}"
 
 
 def draft(settings: Settings, incident: Incident) -> str:

@@ -6,12 +6,13 @@ import click
 
 from orders_pipeline import days
 from orders_pipeline.cli import shared
-from orders_pipeline.cli.shared import command, context_of, parse_day, print_json, print_table, show
+from orders_pipeline.cli.shared import command, context_of, print_json, print_table, show
 from orders_pipeline.errors import Cause, Problem, UsageError
+from orders_pipeline.operations.choosing import parse_day
 
 if TYPE_CHECKING:
+    from orders_pipeline.operations.override import Failures
     from orders_pipeline.settings import Settings
-    from orders_pipeline.steps.override import Failures
 
 ROWS_SHOWN = 50
 
@@ -22,20 +23,22 @@ ROWS_SHOWN = 50
 @shared.as_json
 def status(settings: "Settings", first: str | None, last: str | None, as_json: bool) -> int:
     """Show a calendar of days, older gaps and open incidents."""
-    from orders_pipeline.alerts import incidents, observe, pause, runs, wording
-    from orders_pipeline.steps import calendar
+    from orders_pipeline.alerts import incidents, observe, wording
+    from orders_pipeline.operations import status as calendar
+    from orders_pipeline.operations.watch import find_crashes
+    from orders_pipeline.runs import schedules
     from orders_pipeline.warehouse import open_warehouse
 
     instance, now = shared.instance_of(settings), days.utc_now()
-    runs.reap(instance, settings)
-    state = incidents.load(instance)
-    observe.catch_up(state, instance, now)  # not saved: sending is the sensor's job
+    find_crashes(instance, settings)
+    state = incidents.load(instance, settings)
+    observe.catch_up(state, instance, settings, now)  # not saved: sending is the sensor's job
     try:
         known, trouble = calendar.from_ledger(open_warehouse(settings, shared.say), 20), None
     except Problem as problem:
         known, trouble = {}, f"The warehouse cannot be read: {problem}"
     published = {day for day, entry in known.items() if entry.published}
-    calendar.add_activity(known, instance, state.open)
+    calendar.add_activity(known, instance, settings, state.open)
 
     end = parse_day(settings, last or "yesterday", runnable=False)
     recent = days.span(
@@ -53,7 +56,7 @@ def status(settings: "Settings", first: str | None, last: str | None, as_json: b
         if d not in published
     ]
     gaps = gaps if published else []
-    off = pause.why_off(instance, settings, now)
+    off = schedules.why_off(instance, settings, now)
     if as_json:
         open_ = [
             {
@@ -127,9 +130,9 @@ def dbt(settings: "Settings", args: tuple[str, ...]) -> int:
         show(f"dbt-core {version('dbt-core')}")
         return 0
     context = context_of(settings)
-    offline = args[0] in ("parse", "ls", "list", "clean") or args[:2] == ("docs", "serve")
+    offline = args[0] in ("parse", "ls", "list", "clean", "deps") or args[:2] == ("docs", "serve")
     with nullcontext() if offline else context.ready_warehouse.writing():
-        return min(context.dbt.by_hand(args, connects=not offline), 1)
+        return min(context.dbt.by_hand(args, None if offline else context.warehouse), 1)
 
 
 @command()
@@ -137,7 +140,7 @@ def dbt(settings: "Settings", args: tuple[str, ...]) -> int:
 @shared.as_json
 def failures(settings: "Settings", day: str | None, as_json: bool) -> int:
     """Show the rows that failed a day's checks."""
-    from orders_pipeline.steps.override import failures as read
+    from orders_pipeline.operations.override import failures as read
 
     wanted = parse_day(settings, day)
     if not (found := read(context_of(settings), wanted)):
@@ -169,7 +172,7 @@ def print_failures(found: "Failures") -> None:
 @shared.as_json
 def verify(settings: "Settings", day: str | None, as_json: bool) -> int:
     """Check a day in every layer, from raw to the export."""
-    from orders_pipeline.steps.verify import verify as check
+    from orders_pipeline.operations.verify import verify as check
 
     wanted = parse_day(settings, day)
     return shared.print_findings(

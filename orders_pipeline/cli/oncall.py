@@ -10,21 +10,22 @@ from orders_pipeline.cli import shared
 from orders_pipeline.cli.shared import command, instance_of, say, show
 from orders_pipeline.days import utc_now
 from orders_pipeline.errors import UsageError, scrub
+from orders_pipeline.operations.choosing import parse_day
 
 if TYPE_CHECKING:
-    from orders_pipeline.settings import Settings
+    from dagster import DagsterInstance
 
-STOP_SECONDS = 60
+    from orders_pipeline.settings import Settings
 
 
 @command()
 @shared.as_json
 def notify(settings: "Settings", as_json: bool) -> int:
-    """Do one pass of the alerts sensor."""
+    """Do one pass of the sensors."""
     from orders_pipeline.alerts import wording
-    from orders_pipeline.alerts.notify import notify as one_pass
+    from orders_pipeline.operations.watch import everything
 
-    state = one_pass(instance_of(settings), settings, utc_now())
+    state = everything(instance_of(settings), settings, utc_now())
     pages = {incident.id: wording.page(settings, incident, slack=False) for incident in state.open}
     if as_json:
         listed = [
@@ -50,11 +51,9 @@ def notify(settings: "Settings", as_json: bool) -> int:
 @click.option("--by", default=shared.who, help="Who takes it. Default: your user name.")
 def ack(settings: "Settings", incident: str | None, by: str) -> None:
     """Take an incident, or all open ones, and stop the escalation."""
-    from orders_pipeline.alerts.notify import close_or_acknowledge
+    from orders_pipeline.operations.oncall import acknowledge
 
-    for taken in close_or_acknowledge(
-        instance_of(settings), settings, utc_now(), incident, by, None
-    ):
+    for taken in acknowledge(instance_of(settings), settings, utc_now(), incident, by):
         show(f"Acknowledged {taken.id} ({taken.key}).")
 
 
@@ -64,14 +63,10 @@ def ack(settings: "Settings", incident: str | None, by: str) -> None:
 @click.option("--by", default=shared.who, help="Who decides. Default: your user name.")
 def resolve(settings: "Settings", incident: str | None, reason: str, by: str) -> None:
     """Close an incident by hand."""
-    from orders_pipeline.alerts.notify import close_or_acknowledge
+    from orders_pipeline.operations import oncall
 
-    if not reason.strip():
-        raise UsageError("--reason must say why")
-    for closed in close_or_acknowledge(
-        instance_of(settings), settings, utc_now(), incident, by, reason
-    ):
-        show(f"Resolved {closed.id} ({closed.key}).")
+    closed = oncall.resolve(instance_of(settings), settings, utc_now(), incident, by, reason)
+    show(f"Resolved {closed.id} ({closed.key}).")
 
 
 @command()
@@ -83,20 +78,20 @@ def logs(
     settings: "Settings", day: str | None, run_id: str | None, step: str | None, as_json: bool
 ) -> int:
     """Show a run's log, with each step's duration."""
-    from orders_pipeline.alerts import runs
+    from orders_pipeline.runs import lookup
 
     instance = instance_of(settings)
     if run_id:
         full = next((known for known in instance.get_run_ids() if known.startswith(run_id)), "")
         run = instance.get_run_by_id(full)
     else:
-        run = runs.newest_for(instance, shared.parse_day(settings, day) if day else None)
+        run = lookup.newest_for(instance, settings, parse_day(settings, day) if day else None)
     if not run:
         say("There is no such run.")
         return 1
     lines: list[dict[str, Any]] = []
     for entry in instance.all_logs(run.run_id):
-        event, name = entry.dagster_event, (entry.step_key or "").rpartition(".")[2]
+        event, name = entry.dagster_event, re.sub(r".*(\.|orders_)", "", entry.step_key or "")
         told = not event or event.is_step_up_for_retry or event.is_failure
         if told and step in (None, name):
             error = getattr(event and event.event_specific_data, "error", None)
@@ -134,50 +129,45 @@ def _parse_until(settings: "Settings", text: str) -> datetime:
 @click.option("--until", help="Resume by itself then, and page no one for lateness meanwhile.")
 def pause(settings: "Settings", until: str | None) -> None:
     """Pause the nightly and reconcile schedules."""
-    from orders_pipeline.alerts import pause as schedules
+    from orders_pipeline.operations.pause import pause as switch_off
 
     instance = instance_of(settings)
-    schedules.pause(instance, _parse_until(settings, until) if until else None)
-    show(f"The nightly schedule is {schedules.why_off(instance, settings, utc_now())}.")
+    switch_off(instance, settings, _parse_until(settings, until) if until else None)
+    _show_schedule(instance, settings)
     if not until:
-        show("A day that falls due will page; `orders resume` ends the pause.")
+        show("A day that falls due will page.")
 
 
 @command()
 def resume(settings: "Settings") -> None:
-    """Switch the schedules back on. The next nightly run catches up."""
-    from orders_pipeline.alerts import pause as schedules
+    """Switch on again what `pause` or `stop` switched off. The next nightly run catches up."""
+    from orders_pipeline.operations.pause import resume as switch_on
 
     instance = instance_of(settings)
-    schedules.resume(instance, utc_now())
-    off = schedules.why_off(instance, settings, utc_now())
-    show(
-        f"The nightly schedule is {off}; switch it on in the UI."
-        if off
-        else "The nightly schedule is on."
-    )
+    switch_on(instance, settings, utc_now())
+    _show_schedule(instance, settings)
+
+
+def _show_schedule(instance: "DagsterInstance", settings: "Settings") -> None:
+    from orders_pipeline.runs.schedules import why_off
+
+    show(f"The nightly schedule is {why_off(instance, settings, utc_now()) or 'on'}.")
 
 
 @command()
 def stop(settings: "Settings") -> int:
-    """Emergency stop: pause, cancel every backfill and run, and tell Slack."""
-    from orders_pipeline.alerts import pause as schedules
-    from orders_pipeline.alerts import runs
-    from orders_pipeline.alerts.notify import tell
-    from orders_pipeline.dagster_internals import cancel_backfills
+    """Emergency stop: pause, cancel the pipeline's backfills and runs, and tell Slack."""
+    from orders_pipeline.defs.factory import build_chain
+    from orders_pipeline.operations.oncall import tell
+    from orders_pipeline.operations.stop import stop as stop_all
 
     instance = instance_of(settings)
-    schedules.pause(instance, None)
-    backfills = cancel_backfills(instance)
-    cancelled, left = runs.cancel_all(instance, settings, STOP_SECONDS)
-    outcome = (
-        f"Still not stopped: {', '.join(left)}; terminate them in the UI."
-        if left
-        else "None is left."
-    )
+    stopped = stop_all(instance, settings, build_chain(settings, say).asset_keys())
+    left = ", ".join(stopped.still_running)
+    outcome = f"Still not stopped: {left}; terminate them in the UI." if left else "None is left."
     text = (
-        f"Emergency stop by {shared.who()}: schedules paused, {backfills} backfill(s) and "
-        f"{cancelled} run(s) cancelled. {outcome} `orders resume` starts the schedules again."
+        f"Emergency stop by {shared.who()}: schedules paused, {stopped.backfills} backfill(s) and "
+        f"{stopped.runs} run(s) cancelled. {outcome} `orders resume` starts the schedules again."
     )
     show(text)
     for error in tell(instance, settings, utc_now(), text):

@@ -6,17 +6,17 @@ import click
 
 from orders_pipeline.cli import shared
 from orders_pipeline.cli.launch import launch
-from orders_pipeline.cli.shared import command, context_of, parse_day, parse_span, show
+from orders_pipeline.cli.shared import command, context_of, show
 from orders_pipeline.days import describe
-from orders_pipeline.errors import UsageError
+from orders_pipeline.operations.choosing import DAY_HELP, parse_day, parse_span
+from orders_pipeline.step_names import STEPS
 
 if TYPE_CHECKING:
+    from orders_pipeline.operations.reconcile import DayComparison
     from orders_pipeline.settings import Settings
-    from orders_pipeline.steps.reconcile import DayComparison
 
-STEP_NAMES = ("extract", "stage", "transform", "quality", "load", "report", "export", "models")
 from_step = click.option(
-    "--from-step", type=click.Choice(STEP_NAMES), default="extract", help="Start here."
+    "--from-step", type=click.Choice(STEPS), default="extract", help="Start here."
 )
 submit = click.option("--submit", is_flag=True, help="Hand it to the daemon and return.")
 
@@ -51,7 +51,7 @@ def backfill(
     """Run the chain for a range of days."""
     days = parse_span(settings, first, last)
     if missing:
-        from orders_pipeline.steps.calendar import from_ledger
+        from orders_pipeline.operations.status import from_ledger
 
         ledger = from_ledger(context_of(settings).warehouse)
         days = [day for day in days if not (day in ledger and ledger[day].published)]
@@ -64,7 +64,7 @@ def backfill(
 
 
 @command()
-@click.option("--date", "day", required=True, help=f"{shared.DAY_HELP}.")
+@click.option("--date", "day", required=True, help=f"{DAY_HELP}.")
 @click.option("--reason", required=True, help="Why; kept in ops.overrides.")
 @click.option("--keep", is_flag=True, help="Publish the failing orders as they are.")
 @click.option("--by", default=shared.who, help="Who decides. Default: your user name.")
@@ -72,18 +72,12 @@ def backfill(
 def override(settings: "Settings", day: str, reason: str, keep: bool, by: str, submit: bool) -> int:
     """Publish a blocked day, setting its failing orders aside."""
     from orders_pipeline.cli.data import print_failures
-    from orders_pipeline.steps.override import override as record
+    from orders_pipeline.operations.override import override as record
 
-    if not reason.strip():
-        raise UsageError("--reason must say why")
     blocked = parse_day(settings, day)
-    found, actions = record(context_of(settings), blocked, reason, by, keep)
-    print_failures(found)
-    show(
-        f"Overridden by {by}: "
-        + ", ".join(f"{n:,} {action}" for action, n in actions.items())
-        + "."
-    )
+    decision = record(context_of(settings), blocked, reason, by, keep)
+    print_failures(decision.failures)
+    show(str(decision))
     return launch(settings, [blocked], "quality", submit=submit)
 
 
@@ -100,12 +94,11 @@ def reconcile(
     import sys
     from contextlib import redirect_stdout
 
-    from orders_pipeline import dagster_internals
-    from orders_pipeline.demo import connected_source
-    from orders_pipeline.steps import reconcile as compare
+    from orders_pipeline.dagster_internals.daemon import monitor_fails_foreign_runs
+    from orders_pipeline.operations import reconcile as compare
 
     days, context, repaired = parse_span(settings, first, last), context_of(settings), []
-    with connected_source(settings) as source:
+    with context.connect() as source:
         results = compare.reconcile(context, source, days, deep)
         wrong = [result for result in results if result.differs]
         if not as_json:
@@ -114,7 +107,7 @@ def reconcile(
             tags = compare.repair_tags(wrong)
             with redirect_stdout(sys.stderr):
                 launch(settings, [result.day for result in wrong], tags=tags, summarize=False)
-            if not dagster_internals.monitor_fails_foreign_runs(shared.instance_of(settings)):
+            if not monitor_fails_foreign_runs(shared.instance_of(settings)):
                 again = compare.reconcile(context, source, [result.day for result in wrong], deep)
                 repaired = [result.day for result in again if not result.differs]
     left = [result.day for result in wrong if result.day not in repaired]

@@ -1,6 +1,7 @@
 """Commands for setting up and trying things."""
 
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -12,54 +13,60 @@ from orders_pipeline.cli import shared
 from orders_pipeline.cli.shared import command, show
 from orders_pipeline.days import ONE_DAY, utc_now
 from orders_pipeline.errors import UsageError
+from orders_pipeline.operations.choosing import DAY_HELP, parse_day
 
 if TYPE_CHECKING:
     from orders_pipeline.settings import Settings
 
 TEMPLATES = Path(__file__).with_name("templates")
 KINDS = ("orders_api", "rest", "woocommerce", "shopify")
+DBT_PROJECT = Path("dbt_project")
 PREVIEW_DAYS, ORDERS_SHOWN = 30, 10
 
 
 @click.command()
-@click.option(
-    "--source", "kind", type=click.Choice(KINDS), prompt="Which source", help="The kind of shop."
-)
-@click.option(
-    "--dbt", "with_dbt", is_flag=True, help="Also copy the dbt project here, to add models."
-)
-def init(kind: str, with_dbt: bool) -> None:
-    """Write a commented orders.yaml."""
-    from orders_pipeline.settings.model import shipped
-
+@click.option("--source", "kind", type=click.Choice(KINDS), help="The kind of shop.")
+@click.option("--dbt", "with_dbt", is_flag=True, help="Start a dbt project here, to add models.")
+def init(kind: str | None, with_dbt: bool) -> None:
+    """Write a commented orders.yaml, a dbt project of your own, or both."""
     path = Path(os.environ.get("ORDERS_CONFIG") or "orders.yaml")
-    for taken in (path, *[Path("dbt_project")] * with_dbt):
-        if taken.exists():
-            raise UsageError(f"{taken} exists already; move it away first")
-    text = "\n".join((TEMPLATES / f"{name}.yaml").read_text() for name in (kind, "common"))
     if with_dbt:
-        shutil.copytree(shipped("dbt_project"), "dbt_project")
-        text += "\ndbt_project: dbt_project\n"
-    path.write_text(text)
-    show(
-        f"Wrote {path}. Fill it in, put ORDERS_SOURCE__CLIENT_SECRET in .env, then: orders preview"
-    )
+        _refuse_existing(DBT_PROJECT)
+    if kind or not with_dbt:
+        _refuse_existing(path)
+        kind = kind or click.prompt("Which source", type=click.Choice(KINDS))
+        path.write_text("\n".join((TEMPLATES / f"{n}.yaml").read_text() for n in (kind, "common")))
+        secret = "ORDERS_SOURCE__CLIENT_SECRET"
+        show(f"Wrote {path}. Fill it in, put {secret} in .env, then: orders preview")
+    if with_dbt:
+        _start_dbt_project(path)
+
+
+def _refuse_existing(path: Path) -> None:
+    if path.exists():
+        raise UsageError(f"{path} exists already; move it away first")
+
+
+def _start_dbt_project(settings_file: Path) -> None:
+    # As bytes, so that whatever else the file holds stays as it was saved.
+    text = settings_file.read_bytes() if settings_file.exists() else b""
+    if b"\0" in text or re.search(rb"^(\xef\xbb\xbf)?dbt_project\s*:", text, re.MULTILINE):
+        raise UsageError(f"{settings_file} sets dbt_project already, or is not UTF-8")
+    shutil.copytree(TEMPLATES / "dbt_project", DBT_PROJECT)
+    settings_file.write_bytes(text + f"\ndbt_project: {DBT_PROJECT}\n".encode())
+    show(f"Wrote {DBT_PROJECT}/ and named it in {settings_file}. Add models under models/marts/.")
 
 
 @command()
-@click.option("--date", "day", help=f"{shared.DAY_HELP}. Default: the last {PREVIEW_DAYS} days.")
+@click.option("--date", "day", help=f"{DAY_HELP}. Default: the last {PREVIEW_DAYS} days.")
 @shared.as_json
 def preview(settings: "Settings", day: str | None, as_json: bool) -> int:
     """Fetch one page and show how it maps. Writes nothing."""
-    from orders_pipeline.demo import connected_source
-    from orders_pipeline.steps.preview import preview as look
+    from orders_pipeline.operations.preview import preview as look
+    from orders_pipeline.sources import connected_source
 
     now = utc_now()
-    last = (
-        shared.parse_day(settings, day, runnable=False)
-        if day
-        else now.astimezone(settings.zone).date()
-    )
+    last = parse_day(settings, day, runnable=False) if day else now.astimezone(settings.zone).date()
     with connected_source(settings) as source:
         result = look(settings, source, last if day else last - PREVIEW_DAYS * ONE_DAY, last, now)
     if as_json:

@@ -6,22 +6,21 @@ import getpass
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from orders_pipeline import days
 from orders_pipeline.errors import UsageError
+from orders_pipeline.operations.choosing import DAY_HELP
 
 if TYPE_CHECKING:
     from dagster import DagsterInstance
 
-    from orders_pipeline.health.doctor import Finding
+    from orders_pipeline.operations.doctor import Finding
     from orders_pipeline.settings import Settings
     from orders_pipeline.steps.context import Context
 
-DAY_HELP = "YYYY-MM-DD, yesterday or N-days-ago"
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 one_day = click.option("--date", "day", help=f"{DAY_HELP}. Default: the day that is due.")
 first_day = click.option("--from", "first", required=True, help=f"{DAY_HELP}.")
@@ -74,7 +73,7 @@ def context_of(settings: "Settings") -> "Context":
 
 
 def instance_of(settings: "Settings") -> "DagsterInstance":
-    from orders_pipeline.dagster_internals import open_instance
+    from orders_pipeline.local.instance import open_instance
 
     return click.get_current_context().with_resource(open_instance(settings))
 
@@ -84,33 +83,6 @@ def who() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return "unknown"
-
-
-def parse_day(settings: "Settings", text: str | None, *, runnable: bool = True) -> date:
-    now = days.utc_now()
-    last = days.last_finished_day(now, settings.zone)
-    try:
-        if text is None:
-            day = settings.due_day(now)
-        elif ago := re.fullmatch(r"yesterday|(\d{1,4})-days?-ago", text):
-            day = last - timedelta(days=int(ago[1] or 1) - 1)
-        else:
-            day = date.fromisoformat(text)
-    except ValueError:
-        raise UsageError(f"{text!r} is not a day; write {DAY_HELP}") from None
-    if runnable and day > last:
-        raise UsageError(
-            f"{day} has not ended yet in {settings.timezone}; the last finished day is {last}"
-        )
-    if runnable and day < settings.start_date:
-        raise UsageError(f"{day} is before start_date (ORDERS_START_DATE), {settings.start_date}")
-    return day
-
-
-def parse_span(settings: "Settings", first: str, last: str) -> list[date]:
-    if not (span := days.span(parse_day(settings, first), parse_day(settings, last))):
-        raise UsageError(f"--from {first} is after --to {last}")
-    return span
 
 
 def _plain(value: Any) -> Any:

@@ -20,11 +20,9 @@ def doctor(settings: "Settings", as_json: bool) -> int:
 
     process.start()
 
-    from orders_pipeline.demo import connected_source
-    from orders_pipeline.health.doctor import Doctor
+    from orders_pipeline.operations.doctor import examine
 
-    findings = Doctor(instance_of(settings), settings, connected_source, utc_now()).examine()
-    return shared.print_findings(findings, as_json)
+    return shared.print_findings(examine(instance_of(settings), settings, utc_now()), as_json)
 
 
 @command()
@@ -68,7 +66,7 @@ def metrics(settings: "Settings", as_json: bool) -> None:
     instance = instance_of(settings)
     values, warnings = collect(instance, context_of(settings).ready_warehouse, utc_now())
     instance.report_runless_asset_event(
-        dg.AssetMaterialization(["ops", "pipeline_metrics"], metadata=values)
+        dg.AssetMaterialization(settings.dagster.key("ops", "pipeline_metrics"), metadata=values)
     )
     if as_json:
         return shared.print_json(

@@ -1,85 +1,184 @@
 """The dbt project's nodes, and which step of the chain runs each."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from functools import cached_property
+from graphlib import TopologicalSorter
+from typing import Any
 
 import msgspec
 
-PUBLISHED_FROM = ("model.orders.int_orders_dedup", "model.orders.int_order_lines_dedup")
-REPORT = "model.orders.sales_report"
+from orders_pipeline.dbt.files import PACKAGE
+from orders_pipeline.settings import Settings
+from orders_pipeline.step_names import StepName
+from orders_pipeline.warehouse.tables import Table, Tables
+
+PUBLISHED_FROM = ("int_orders_dedup", "int_order_lines_dedup")
+REPORT = "sales_report"
+# The gate's own checks, whose names no dbt test may share.
+OWN_CHECKS = (
+    *("source_count", "schema", "no_new_fields", "quarantine_share", "nothing_quarantined"),
+    *("row_count", "deletions"),
+)
 
 
-class Node(msgspec.Struct, frozen=True):
-    id: str
+class Config(msgspec.Struct):
+    materialized: str = ""
+    severity: str = "error"
+    meta: dict[str, Any] = {}
+
+
+class Dependencies(msgspec.Struct):
+    nodes: list[str] = []
+
+
+class Node(msgspec.Struct):
+    """The part of a manifest's entry that the pipeline reads."""
+
+    id: str = msgspec.field(name="unique_id")
+    kind: str = msgspec.field(name="resource_type")
     name: str
-    kind: str
-    description: str
+    package_name: str
+    fqn: list[str]
     schema: str
-    alias: str
-    selector: str
-    parents: list[str]
-    columns: list[tuple[str, str, str]]
-    ephemeral: bool
-    severity: str
-    guards_key: bool
-    attached_to: str | None
-    sql: str
+    original_file_path: str
+    description: str = ""
+    alias: str = ""
+    identifier: str = ""  # a source's table
+    attached_node: str | None = None
+    config: Config = msgspec.field(default_factory=Config)
+    depends_on: Dependencies = msgspec.field(default_factory=Dependencies)
+
+    @property
+    def selector(self) -> str:
+        return "fqn:" + ".".join(self.fqn)
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return self.config.materialized == "ephemeral"
+
+    @property
+    def guards_key(self) -> bool:
+        return bool(self.config.meta.get("key"))
+
+
+class Manifest(msgspec.Struct):
+    nodes: dict[str, Node]
+    sources: dict[str, Node]
 
 
 class Graph:
-    def __init__(self, nodes: Iterable[Node]) -> None:
-        self.nodes = {node.id: node for node in nodes}
+    def __init__(self, settings: Settings, manifest_json: bytes) -> None:
+        manifest = msgspec.json.decode(manifest_json, type=Manifest)
+        nodes = manifest.sources | manifest.nodes
+        parents = {id_: sorted(set(n.depends_on.nodes) & nodes.keys()) for id_, n in nodes.items()}
+        self._settings = settings
+        self.nodes = {id_: nodes[id_] for id_ in TopologicalSorter(parents).static_order()}
+        self._lineage: dict[str, set[str]] = {}  # each node with all of its ancestors
+        for id_ in self.nodes:
+            self._lineage[id_] = {id_}.union(*(self._lineage[parent] for parent in parents[id_]))
 
-    def _with_ancestors(self, ids: Iterable[str]) -> set[str]:
-        found = {id_ for id_ in ids if id_ in self.nodes}
-        for id_ in list(found):
-            found |= self._with_ancestors(self.nodes[id_].parents)
-        return found
-
-    @cached_property
-    def _before_gate(self) -> set[str]:
-        raw = (id_ for id_ in self.nodes if id_.startswith("source.orders.raw."))
-        return self._with_ancestors([*PUBLISHED_FROM, *raw])
-
-    @cached_property
-    def _for_report(self) -> set[str]:
-        return self._with_ancestors([REPORT])
-
-    def step_of(self, node: Node) -> str:
-        """The chain runs what the facts and the report need. The rest holds up neither."""
-        if node.kind == "test":
-            ours = [id_ for id_ in self._stored(node.parents) if id_ not in self._before_gate]
-            gates = node.parents and all(self._is_reference_data(id_) for id_ in ours)
-            return "quality" if gates and len(ours) < len(self._stored(node.parents)) else "models"
-        if node.id in self._before_gate:
-            return "transform"
-        return "report" if node.id in self._for_report else "models"
-
-    def _is_reference_data(self, id_: str) -> bool:
-        return self.nodes[id_].kind == "source" and not id_.startswith("source.orders.marts.")
-
-    def _stored(self, ids: Iterable[str]) -> list[str]:
-        """Ephemeral models leave nothing behind, so look through them."""
-        return [
-            stored
-            for id_ in ids
-            for stored in (
-                self._stored(self.nodes[id_].parents) if self.nodes[id_].ephemeral else [id_]
-            )
-        ]
-
-    def parents(self, node: Node) -> list[Node]:
-        return [self.nodes[id_] for id_ in self._stored(node.parents)]
-
-    def models(self, step: str | None = None) -> list[Node]:
-        return self._of(("model", "seed", "snapshot"), step)
-
-    def tests(self, step: str | None = None) -> list[Node]:
-        return self._of(("test",), step)
-
-    def _of(self, kinds: tuple[str, ...], step: str | None) -> list[Node]:
+    def models(self, step: StepName) -> list[Node]:
+        """With seeds and snapshots, parents first."""
         return [
             node
             for node in self.nodes.values()
-            if node.kind in kinds and not node.ephemeral and step in (None, self.step_of(node))
+            if node.kind in ("model", "seed", "snapshot")
+            and not node.is_ephemeral
+            and self._model_step(node) == step
         ]
+
+    def tests(self, step: StepName) -> list[Node]:
+        return [test for test in self._tests if self._test_step(test) == step]
+
+    def _model_step(self, node: Node) -> StepName:
+        """The chain builds what the gate and the report need. The rest holds up neither."""
+        if node.id in self._needed_by_gate:
+            return "transform"
+        return "report" if node.id in self._lineage_of([REPORT]) else "models"
+
+    def _test_step(self, test: Node) -> StepName:
+        on_staging_alone = self._reads_staging(test) and not self._reads_marts(test)
+        return "quality" if test.config.meta.get("gate", on_staging_alone) else "models"
+
+    @property
+    def undecided_tests(self) -> list[Node]:
+        """Before the load, these would see the marts as they were; after it, as they are."""
+        return [
+            test
+            for test in self._tests
+            if self._reads_staging(test)
+            and self._reads_marts(test)
+            and "gate" not in test.config.meta
+        ]
+
+    def _reads_staging(self, test: Node) -> bool:
+        def is_staging(node: Node) -> bool:
+            in_schema = node.schema in (self._settings.schemas.staging, self._settings.schemas.raw)
+            from_raw = self._comes_from(node, "raw") and not self.follows_the_gate(node)
+            return node.id in self._feeds_the_facts or (in_schema and from_raw)
+
+        return any(map(is_staging, self.parents(test)))
+
+    def _reads_marts(self, test: Node) -> bool:
+        return any(map(self.follows_the_gate, self.parents(test)))
+
+    def follows_the_gate(self, node: Node) -> bool:
+        is_staging_model = node.id in self._feeds_the_facts and node.kind != "source"
+        return self._comes_from(node, "marts") and not is_staging_model
+
+    def _comes_from(self, node: Node, role: str) -> bool:
+        tables = (self.own_table(self.nodes[id_]) for id_ in self._lineage[node.id])
+        return any(table and table.role == role for table in tables)
+
+    def own_table(self, node: Node) -> Table | None:
+        """For a source that the pipeline writes itself."""
+        return self._own_tables.get((node.schema, node.identifier))
+
+    @cached_property
+    def _own_tables(self) -> dict[tuple[str, str], Table]:
+        return Tables(self._settings).by_place
+
+    @cached_property
+    def _tests(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.kind == "test"]
+
+    @cached_property
+    def _feeds_the_facts(self) -> set[str]:
+        return self._lineage_of(PUBLISHED_FROM)
+
+    @cached_property
+    def _needed_by_gate(self) -> set[str]:
+        tested = (parent for test in self.tests("quality") for parent in self.parents(test))
+        lineages = (self._lineage[node.id] for node in tested if not self.follows_the_gate(node))
+        return self._feeds_the_facts.union(*lineages)
+
+    def _lineage_of(self, names: Iterable[str]) -> set[str]:
+        models = [n for n in self.nodes.values() if n.kind == "model" and n.name in names]
+        return set().union(*(self._lineage[model.id] for model in models))
+
+    def parents(self, node: Node) -> list[Node]:
+        """Ephemeral models leave nothing behind, so look through them."""
+        found = []
+        for parent in (self.nodes[id_] for id_ in node.depends_on.nodes if id_ in self.nodes):
+            found += self.parents(parent) if parent.is_ephemeral else [parent]
+        return found
+
+    @cached_property
+    def check_names(self) -> Mapping[str, str]:
+        """By test id. dbt allows any name, and twice over; Dagster and the audit table do not."""
+        names: dict[str, str] = {}
+        for test in sorted(self._tests, key=lambda t: (t.package_name != PACKAGE, t.id)):
+            plain = re.sub(r"\W", "_", test.name, flags=re.ASCII)[:200]
+            name, number = plain, 1
+            while name in OWN_CHECKS or name in names.values():
+                number += 1
+                name = f"{plain}_{number}"
+            names[test.id] = name
+        return names
+
+    def severity(self, test: Node, status: str = "") -> str:
+        """No setting lets a duplicate key through. dbt says `warn` under a test's `error_if`."""
+        chosen = self._settings.checks.severity.get(self.check_names[test.id])
+        declared = "warn" if status == "warn" else test.config.severity.lower()
+        return "error" if test.guards_key else chosen or declared

@@ -27,7 +27,15 @@ def start() -> subprocess.Popen[str]:
     global _worker
     if _worker is None or _worker.poll() is not None:
         _worker = subprocess.Popen(
-            [sys.executable, "-P", "-m", "orders_pipeline.dbt.worker"],
+            # It ends without cleaning up, which multiprocessing would warn of.
+            [
+                sys.executable,
+                "-P",
+                "-W",
+                "ignore:resource_tracker",
+                "-m",
+                "orders_pipeline.dbt.worker",
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -1,172 +1,161 @@
-"""The dbt project: its profile, its cached parse, and calls to it."""
+"""The dbt project as the pipeline uses it: its profile, its parse, and calls to it."""
 
 import argparse
-import hashlib
 import json
 import os
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import yaml
 
+from orders_pipeline import rules
 from orders_pipeline.dbt import process
 from orders_pipeline.dbt.graph import Graph, Node
+from orders_pipeline.dbt.parsing import Parse, ParseCache
+from orders_pipeline.dbt.results import Result, problem_from
 from orders_pipeline.errors import Cause, Problem
-from orders_pipeline.warehouse import Warehouse
+from orders_pipeline.settings import Settings
+from orders_pipeline.warehouse import Warehouse, open_warehouse
 
-NOT_SOURCE = {"target", "logs", "__pycache__"}
-CORE = (
-    *("dbt_project.yml", "macros/", "tests/", "models/sources.yml"),
-    *("models/staging/", "models/intermediate/", "models/marts/sales_report.sql"),
-)
-# dbt reports the warehouse's troubles in the same way as a broken model.
-WAREHOUSE_FAULTS = (
-    *("could not set lock", "could not connect", "connection refused", "connection to server"),
-    *("communication error", "server closed the connection", "terminating connection"),
-    *("connection already closed", "no space left", "disk full", "statement timeout", "timed out"),
-    *("serializable isolation", "deadlock detected", "authentication failed", "io error"),
-)
+QUIET = ("--log-level", "none", "--log-level-file", "info", "--no-use-colors", "--no-write-json")
+# These change the user's own folder, and read neither models nor variables.
+ON_THE_FOLDER = ("deps", "clean")
 
 
-@dataclass(frozen=True)
-class Result:
-    id: str
-    status: str
-    message: str
-    seconds: float
-    compiled: str
+def build_command(nodes: Sequence[Node]) -> list[str]:
+    """Run just these models and tests."""
+    only_tests = all(node.kind == "test" for node in nodes)
+    command = ["test", "--no-populate-cache"] if only_tests else ["build"]
+    union = " ".join(node.selector for node in nodes)
+    exactly = ["--indirect-selection", "empty", "--exclude-resource-type", "unit_test"]
+    return [*command, *exactly, "--select", union]
 
 
-def problem_from(message: str) -> Problem:
-    text = " ".join(message.split())
-    if any(fault in text.lower() for fault in WAREHOUSE_FAULTS):
-        return Problem(Cause.WAREHOUSE, text, transient=True)
-    return Problem(Cause.DBT, text)
+class Project:
+    """A project that does not parse still has a graph: the last that did, else the package's.
 
+    So assets never vanish from the UI, and a broken added model holds up no load.
+    """
 
-def raise_first_error(results: Sequence[Result]) -> None:
-    for result in results:
-        if result.status == "error":
-            raise problem_from(result.message)
-
-
-class DbtProject:
-    def __init__(self, warehouse: Warehouse) -> None:
-        self.warehouse, self.settings = warehouse, warehouse.settings
-        self.folder = self.settings.dbt_project.expanduser().resolve()
-        self.home = self.settings.data_dir / "dbt"
-        self.parse_problem: Problem | None = None
-        self._fingerprint = self._digest(("",))
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.home = settings.data_dir / "dbt"
+        self._warehouse = open_warehouse(settings)
+        database = self._warehouse.dbt_target().get("dbname")
+        self._cache = ParseCache(settings, (settings.engine, database, self.variables()))
+        self._parse: Parse | None = None
+        self._parse_problem: Problem | None = None
+        self._core_is_sound = True
 
     @property
-    def variables(self) -> dict[str, Any]:
+    def parse(self) -> Parse:
+        if not self._parse:
+            try:
+                self._parse = self._cache.current(self._run_parse)
+            except Problem as problem:
+                self._parse, self._core_is_sound = self._cache.fallback(self._run_parse)
+                self._parse_problem = problem
+        return self._parse
+
+    @property
+    def graph(self) -> Graph:
+        return self.parse.graph
+
+    @property
+    def core_digest(self) -> str:
+        return self._cache.core_digest(self.graph)
+
+    @property
+    def problem(self) -> Problem | None:
+        """What the project's owner has to mend."""
+        undecided = ", ".join(test.name for test in self.graph.undecided_tests)
+        if self._parse_problem or not undecided:
+            return self._parse_problem
+        return Problem(
+            Cause.DBT,
+            f"the test {undecided} reads both staging and the marts; give it the config "
+            "meta: {gate: true} to run before the load, or meta: {gate: false} to run after it",
+        )
+
+    def variables(self, **of_this_run: Any) -> str:
         schemas = {f"{role}_schema": name for role, name in self.settings.schemas}
-        return schemas | {"source_has_lines": self.settings.source.has_lines}
+        has_lines = {"source_has_lines": self.settings.source.has_lines}
+        return json.dumps(schemas | has_lines | rules.DBT_VARIABLES | of_this_run, default=str)
 
-    def _digest(self, prefixes: tuple[str, ...]) -> str:
-        """Of everything that a parse depends on."""
-        database = self.warehouse.dbt_target().get("dbname")
-        facts = (version("dbt-core"), version("orders-pipeline"), self.settings.engine, database)
-        digest = hashlib.sha256(repr((facts, self.folder, self.variables)).encode())
-        for folder, folders, files in os.walk(self.folder):
-            folders[:] = sorted(f for f in folders if f not in NOT_SOURCE and f[0] != ".")
-            for path in sorted(Path(folder, file) for file in files if file[0] != "."):
-                name = path.relative_to(self.folder).as_posix()
-                if name.startswith(prefixes):
-                    digest.update(name.encode() + b"\0" + path.read_bytes())
-        return digest.hexdigest()[:20]
-
-    def _environment(self, connects: bool) -> dict[str, str]:
-        """Writes the profile, and points dbt at it and at the home for all that it writes."""
-        target = self.warehouse.dbt_target() | {"schema": self.settings.schemas.marts}
+    def profiles_dir(self) -> Path:
+        target = self._warehouse.dbt_target() | {"schema": self.settings.schemas.marts}
         profile = json.dumps({"orders": {"target": "main", "outputs": {"main": target}}})
         self.home.mkdir(parents=True, exist_ok=True)
         path = self.home / "profiles.yml"
         if not path.exists() or path.read_text() != profile:
             process.write_whole(path, profile.encode())
-        return (self.warehouse.dbt_variables() if connects else {}) | {
-            "DBT_PROJECT_DIR": str(self.folder),
-            "DBT_PROFILES_DIR": str(self.home),
+        return self.home
+
+    def _environment(self, project_dir: Path, warehouse: Warehouse | None) -> dict[str, str]:
+        """dbt writes only under the home. It gets a login only if it is to connect."""
+        return {
+            **os.environ,
+            **(warehouse.dbt_variables() if warehouse else {}),
+            **process.NO_TELEMETRY,
+            "DBT_PROJECT_DIR": str(project_dir),
+            "DBT_PROFILES_DIR": str(self.profiles_dir()),
+            "DBT_PROFILE": "orders",
             "DBT_TARGET": "main",
             "DBT_TARGET_PATH": str(self.home / "target"),
             "DBT_LOG_PATH": str(self.home / "logs"),
-            **process.NO_TELEMETRY,
         }
 
-    def by_hand(self, args: Sequence[str], connects: bool) -> int:
+    def _request(self, parse: Parse, args: list[str], warehouse: Warehouse | None) -> Any:
+        return {
+            "folder": str(parse.folder),
+            "adapter": self.settings.engine,
+            "args": args,
+            "environment": self._environment(parse.project_dir, warehouse),
+        }
+
+    def _ask(self, parse: Parse, args: list[str], warehouse: Warehouse | None) -> list[Result]:
+        reply = process.ask(self._request(parse, [*args, *QUIET], warehouse))
+        if "error" in reply:
+            raise problem_from(reply["error"])
+        return msgspec.convert(reply["results"], list[Result])
+
+    def _run_parse(self, parse: Parse) -> None:
+        self._ask(parse, ["parse", "--no-partial-parse", "--vars", self.variables()], None)
+
+    def warm_up(self) -> None:
+        """Have the worker load dbt and the manifest while this process does other things."""
+        process.ask(self._request(self.parse, [], None), wait=False)
+
+    def build(self, warehouse: Warehouse, nodes: Sequence[Node], **variables: Any) -> list[Result]:
+        """In one call to the worker. The caller holds the write lock."""
+        parse = self.parse
+        if self._parse_problem and not self._core_is_sound:
+            raise self._parse_problem
+        args = [*build_command(nodes), "--vars", self.variables(**variables)]
+        results = warehouse.patiently(lambda: self._ask(parse, args, warehouse))
+        return [result for result in results if result.unique_id in {node.id for node in nodes}]
+
+    def compile(self, warehouse: Warehouse) -> int:
+        """Render every model and test, and count them. Raises with the first that does not."""
+        if problem := self.problem:
+            raise problem
+        args = ["compile", "--exclude", "resource_type:unit_test", "--vars", self.variables()]
+        return len(warehouse.patiently(lambda: self._ask(self.parse, args, warehouse)))
+
+    def by_hand(self, args: Sequence[str], warehouse: Warehouse | None) -> int:
         """Run dbt's own command line on the terminal. The user's --vars join ours."""
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
         parser.add_argument("--vars", type=yaml.safe_load, default={})
         given, rest = parser.parse_known_args(args)
-        line = [
-            sys.executable,
-            "-P",
-            "-c",
-            "from dbt.cli.main import cli; cli(prog_name='dbt')",
-            *rest,
-        ]
-        line += ["--vars", json.dumps(self.variables | given.vars, default=str)]
-        return subprocess.call(line, env=os.environ | self._environment(connects))
-
-    @property
-    def _cache(self) -> Path:
-        return self.home / "parsed" / self._fingerprint
-
-    def _request(self, args: Sequence[str] = (), **variables: Any) -> dict[str, Any]:
-        self._cache.mkdir(parents=True, exist_ok=True)
-        quiet = ("--log-level", "none", "--log-level-file", "info", "--no-use-colors")
-        return {
-            "fingerprint": self._fingerprint,
-            "adapter": self.settings.engine,
-            "cache": str(self._cache),
-            "flags": [*quiet, "--no-write-json", "--vars", json.dumps(self.variables | variables)],
-            "args": args,
-            "parse_vars": json.dumps(self.variables),
-            "environment": self._environment(connects=bool(args)),
-        }
-
-    def _ask(self, request: dict[str, Any]) -> list[Result]:
-        reply = process.ask(request)
-        if "error" in reply:
-            raise problem_from(reply["error"])
-        return [Result(**result) for result in reply.get("results", [])]
-
-    def warm_up(self) -> None:
-        """Have the worker load dbt and the manifest while this process does other things."""
-        process.ask(self._request(), wait=False)
-
-    def graph(self) -> Graph:
-        """The parsed project. A broken model outside the core leaves the last good parse in use."""
-        last_good = self.home / "parsed" / f"core-{self._digest(CORE)}"
-        if not (self._cache / "graph.json").exists():
-            try:
-                self._ask(self._request())
-                last_good.write_text(self._fingerprint)
-            except Problem as problem:
-                if not last_good.exists():
-                    raise
-                self.parse_problem, self._fingerprint = problem, last_good.read_text()
-        content = (self._cache / "graph.json").read_bytes()
-        return Graph(msgspec.json.decode(content, type=list[Node]))
-
-    def compile(self) -> int:
-        """Render every model and test, and count them. Raises with the first that does not."""
-        request = self._request(["compile", "--exclude", "resource_type:unit_test"])
-        return len(self.warehouse.patiently(lambda: self._ask(request)))
-
-    def build(self, nodes: Sequence[Node], **variables: Any) -> list[Result]:
-        """Run just these models and tests, in one call. The caller holds the write lock."""
-        selection = ["--select", *(f"fqn:{node.selector}" for node in nodes)]
-        if {node.kind for node in nodes} == {"test"}:
-            command = ["test", "--no-populate-cache"]
+        line = [sys.executable, "-P", "-m", "dbt.cli.main", *rest]
+        line += ["--vars", self.variables(**given.vars)]
+        if args[0] in ON_THE_FOLDER:
+            folder = self.settings.dbt_project.expanduser().resolve()
         else:
-            command = ["build", "--exclude-resource-type", "unit_test"]
-        args = [*command, *selection, "--indirect-selection", "empty"]
-        request = self._request(args, **variables)
-        return self.warehouse.patiently(lambda: self._ask(request))
+            folder = self._cache.laid_out().project_dir
+        environment = self._environment(folder, warehouse) | {"PYTHONWARNINGS": "ignore"}
+        return subprocess.call(line, env=environment)

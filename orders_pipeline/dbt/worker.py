@@ -1,7 +1,7 @@
-"""dbt in a process of its own, kept for the length of a run.
+"""dbt in a process of its own, kept for the length of a run, and called through `dbtRunner`.
 
 Importing dbt takes two seconds, which here overlap with the fetch, and the parsed manifest
-is reused by every call. Only this module and `shortcuts` use dbt's Python objects.
+is reused by every call.
 """
 
 import dataclasses
@@ -17,96 +17,67 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from orders_pipeline.dbt import shortcuts
 from orders_pipeline.dbt.process import write_whole
 
-_manifests: dict[str, bytes] = {}
-_fresh: dict[str, Any] = {}
-
-
-def _describe(node: Any) -> dict[str, Any]:
-    config = node.config
-    return {
-        "id": node.unique_id,
-        "name": node.name,
-        "kind": str(node.resource_type),
-        "description": node.description.strip(),
-        "schema": getattr(node, "schema", ""),
-        "alias": getattr(node, "alias", node.name),
-        "selector": ".".join(node.fqn),
-        "parents": list(getattr(getattr(node, "depends_on", None), "nodes", [])),
-        "columns": [[c.name, c.data_type or "", c.description] for c in node.columns.values()],
-        "ephemeral": getattr(config, "materialized", "") == "ephemeral",
-        "severity": str(getattr(config, "severity", "error")).lower(),
-        "guards_key": bool(config.meta.get("key")),
-        "attached_to": getattr(node, "attached_node", None),
-        "sql": getattr(node, "raw_code", ""),
-    }
+_unused_manifests: dict[Path, Any] = {}
 
 
 def _invoke(args: list[str], manifest: Any = None) -> Any:
     from dbt.cli.main import dbtRunner
 
     try:
-        return dbtRunner(manifest).invoke(args)
+        outcome = dbtRunner(manifest).invoke(args)
     finally:
         if connections := sys.modules.get("dbt.adapters.duckdb.connections"):
             manager = connections.DuckDBConnectionManager
             if manager._ENV:  # it would keep the file locked against the next step
                 manager._ENV.close()
             manager.close_all_connections()
+    if outcome.exception:
+        raise RuntimeError(str(outcome.exception))
+    return outcome.result
 
 
-def _manifest(request: dict[str, Any]) -> Any:
+def _store(manifest: Any, folder: Path) -> None:
+    # By field: the manifest's own pickling passes its arguments in the wrong order.
+    public = {field.name for field in dataclasses.fields(manifest) if field.name[0] != "_"}
+    fields = {name: value for name, value in vars(manifest).items() if name in public}
+    write_whole(folder / "manifest.pickle", pickle.dumps(fields))
+    aside = folder / f"manifest.{os.getpid()}.json"
+    manifest.write(str(aside))
+    aside.replace(folder / "manifest.json")  # last, as it marks the parse as done
+
+
+def _load(folder: Path) -> Any:
     """dbt changes the manifest as it compiles, so each call gets its own copy."""
     from dbt.contracts.graph.manifest import Manifest
 
-    fingerprint, cache = request["fingerprint"], Path(request["cache"])
-    stored = cache / "manifest.pickle"
-    if fingerprint not in _manifests and stored.exists():
-        _manifests[fingerprint] = stored.read_bytes()
-    if fingerprint not in _manifests:
-        parsed = _invoke(
-            ["parse", "--no-partial-parse", *request["flags"], "--vars", request["parse_vars"]]
-        )
-        if not parsed.success:
-            raise RuntimeError(str(parsed.exception))
-        # By field: the manifest's own pickling passes its arguments in the wrong order.
-        public = {f.name for f in dataclasses.fields(Manifest) if f.name[0] != "_"}
-        fields = {name: value for name, value in vars(parsed.result).items() if name in public}
-        _manifests[fingerprint] = pickle.dumps(fields)
-    manifest = _fresh.pop(fingerprint, None) or Manifest(**pickle.loads(_manifests[fingerprint]))
-    if not (cache / "graph.json").exists():
-        write_whole(stored, _manifests[fingerprint])
-        nodes = [*manifest.sources.values(), *manifest.nodes.values()]
-        write_whole(cache / "graph.json", json.dumps([_describe(node) for node in nodes]).encode())
-    return manifest
+    if folder in _unused_manifests:
+        return _unused_manifests.pop(folder)
+    return Manifest(**pickle.loads((folder / "manifest.pickle").read_bytes()))
 
 
-def _answer(request: dict[str, Any]) -> dict[str, Any]:
+def _answer(request: dict[str, Any]) -> list[dict[str, Any]]:
+    os.environ.clear()
     os.environ.update(request["environment"])
-    shortcuts.keep_templates_in(Path(request["cache"]) / "templates")
     import_module(f"dbt.adapters.{request['adapter']}")
-    manifest = _manifest(request)
-    if not request["args"]:
-        _fresh[request["fingerprint"]] = manifest
-        return {}
-    with shortcuts.already_validated():
-        outcome = _invoke([*request["args"], *request["flags"]], manifest)
-    if outcome.exception:
-        raise RuntimeError(str(outcome.exception))
-    return {
-        "results": [
-            {
-                "id": result.node.unique_id,
-                "status": str(result.status),
-                "message": result.message or "",
-                "seconds": result.execution_time,
-                "compiled": getattr(result.node, "compiled_code", None) or "",
-            }
-            for result in outcome.result
-        ]
-    }
+    folder, args = Path(request["folder"]), request["args"]
+    if not args:
+        _unused_manifests[folder] = _load(folder)
+        return []
+    if args[0] == "parse":
+        _store(_invoke(args), folder)
+        return []
+    return [
+        {
+            "unique_id": result.node.unique_id,
+            "status": str(result.status),
+            "message": result.message,
+            "execution_time": result.execution_time,
+            "compiled_code": getattr(result.node, "compiled_code", None),
+        }
+        for result in _invoke(args, _load(folder))
+    ]
 
 
 def main() -> None:
@@ -122,14 +93,15 @@ def main() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     gc.disable()  # imports make only long-lived objects; collecting among them costs a third
-    shortcuts.import_dbt()
+    import_module("dbt.cli.main")
     gc.freeze()
     gc.set_threshold(100_000)
     gc.enable()
     while True:
         request = json.loads(requests.get())
+        reply: dict[str, Any]
         try:
-            reply = _answer(request)
+            reply = {"results": _answer(request)}
         except Exception as error:
             reply = {"error": str(error)}
         if request["reply"]:

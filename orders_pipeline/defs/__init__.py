@@ -1,1 +1,1 @@
-"""Assets, checks, jobs, schedules and sensors. They are thin: the logic is in `steps`."""
+"""What Dagster is shown. Each step has a page, and `factory.py` puts them together."""

@@ -1,73 +1,115 @@
-"""Build all definitions from settings and a clock."""
+"""Put the pages together. Nothing here is global, so the result merges with other definitions."""
 
-import logging
 import warnings
 from collections.abc import Callable
 
 import dagster as dg
 
-from orders_pipeline.alerts.journal import JOURNAL
-from orders_pipeline.dagster_internals import keep_demo_apart
+from orders_pipeline.chain.graph import assets_of, graph_of
+from orders_pipeline.chain.launch import Chain
+from orders_pipeline.chain.step import Step
 from orders_pipeline.days import Clock, utc_now
-from orders_pipeline.dbt.graph import Graph
-from orders_pipeline.defs import schedules, upkeep
-from orders_pipeline.defs.assets import Catalogue
-from orders_pipeline.defs.chain import chain
-from orders_pipeline.defs.run import Run
-from orders_pipeline.errors import Problem, UsageError
+from orders_pipeline.dbt.project import Project
+from orders_pipeline.defs import (
+    broken_project,
+    export,
+    extract,
+    freshness,
+    health,
+    load,
+    oncall,
+    quality,
+    reconcile,
+    report,
+    schedules,
+    sensors,
+    stage,
+    transform,
+)
+from orders_pipeline.defs.resources import Resources
+from orders_pipeline.defs.specs import Specs
+from orders_pipeline.errors import UsageError
+from orders_pipeline.runs.lookup import CHAIN_JOB
 from orders_pipeline.settings import Settings
-from orders_pipeline.steps.context import Context
 
-JOB = "orders_chain"
+PAGES = (extract, stage, transform, quality, load, report, export)
+JOB_DESCRIPTION = (
+    "Extract to export. A backfill from this page has a run for each day, because Dagster counts "
+    "a job's backfill by run. For many days, materialize from Lineage: it is many times faster."
+)
 
 
-def build_catalogue(settings: Settings) -> Catalogue:
-    warnings.filterwarnings("ignore", category=dg.PreviewWarning)
-    warnings.filterwarnings("ignore", category=dg.BetaWarning)
-    try:
-        catalogue = Catalogue(settings, Context(settings).graph)
-    except Problem as problem:  # runs will fail with this cause, and the alerts must stay up
-        logging.getLogger(__name__).warning("The dbt project does not parse: %s", problem)
-        return Catalogue(settings, Graph([]))
-    known = {check.spec.name for check in catalogue.checks} - {"source_count"}
+def build_definitions(settings: Settings, clock: Clock = utc_now) -> dg.Definitions:
+    specs, resources = _parts(settings, clock, echo=lambda _: None)
+    chain, chain_definitions = _chain(specs, resources)
+    return dg.Definitions.merge(
+        chain_definitions,
+        dg.Definitions(schedules=[schedules.nightly(settings), *schedules.upkeep(settings)]),
+        freshness.definitions(specs, resources),
+        sensors.definitions(specs, resources),
+        health.definitions(specs, resources),
+        reconcile.definitions(specs, resources, chain),
+        oncall.definitions(specs, resources, chain),
+    )
+
+
+def build_chain(settings: Settings, echo: Callable[[str], None]) -> Chain:
+    """For a command, which needs no schedules or sensors."""
+    return _chain(*_parts(settings, utc_now, echo))[0]
+
+
+def _parts(
+    settings: Settings, clock: Clock, echo: Callable[[str], None]
+) -> tuple[Specs, Resources]:
+    warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec")
+    project = Project(settings)
+    return Specs(project), Resources(settings, project, clock, echo)
+
+
+def _chain(specs: Specs, resources: Resources) -> tuple[Chain, dg.Definitions]:
+    settings = specs.settings
+    steps = [page.step(specs) for page in PAGES]
+    graph = graph_of(steps, resources)
+    added_steps, added = _added_models(specs, resources)
+    if not specs.project.problem:
+        _refuse_unknown_severities(settings, [*steps, *added_steps])
+
+    def with_the_chain(days_per_run: int) -> dg.Definitions:
+        ours = dg.Definitions([assets_of(graph, steps, days_per_run)], resources=resources.by_key)
+        return dg.Definitions.merge(ours, added)
+
+    # A job takes its backfill policy from its assets, so it gets a copy of them.
+    name = settings.dagster.name(CHAIN_JOB)
+    unresolved = dg.define_asset_job(
+        name, description=JOB_DESCRIPTION, executor_def=dg.in_process_executor
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* varying BackfillPolicies")
+        job = dg.Definitions.merge(
+            with_the_chain(1), dg.Definitions(jobs=[unresolved])
+        ).resolve_job_def(name)
+    definitions = dg.Definitions.merge(
+        with_the_chain(settings.schedule.days_per_run), dg.Definitions(jobs=[job])
+    )
+    return Chain(settings, [*steps, *added_steps], job), definitions
+
+
+def _added_models(specs: Specs, resources: Resources) -> tuple[list[Step], dg.Definitions]:
+    project = specs.project
+    if project.graph.models("models") or project.graph.tests("models"):
+        from orders_pipeline.defs import models  # dagster-dbt takes 1.3 s to import
+
+        step, definitions = models.definitions(specs, resources)
+    elif project.problem:
+        step, definitions = broken_project.definitions(specs, resources, project.problem)
+    else:
+        return [], dg.Definitions()
+    return [step], definitions
+
+
+def _refuse_unknown_severities(settings: Settings, steps: list[Step]) -> None:
+    known = {c.name for step in steps if step.name in ("quality", "models") for c in step.checks}
     for name in settings.checks.severity.keys() - known:
         raise UsageError(
             f"checks.severity.{name}: no such check; choose from {', '.join(sorted(known))}"
         )
-    return catalogue
-
-
-def build_definitions(
-    settings: Settings,
-    clock: Clock = utc_now,
-    echo: Callable[[str], None] = lambda _: None,
-    catalogue: Catalogue | None = None,
-) -> dg.Definitions:
-    catalogue = catalogue or build_catalogue(settings)
-    orders = chain(settings, catalogue)
-
-    @dg.resource
-    def run(init: dg.InitResourceContext) -> Run:
-        if init.instance:
-            keep_demo_apart(init.instance, settings)
-        return Run(Context(settings, init.run.run_id if init.run else "", clock), echo)
-
-    journal = dg.AssetSpec(
-        JOURNAL,
-        description="What each step of each run did. Incidents open and resolve from it.",
-        group_name="operations",
-        owners=settings.owners,
-    )
-    whole_chain = dg.define_asset_job(JOB, [orders], description="Extract to export, for each day.")
-    return dg.Definitions.merge(
-        dg.Definitions(
-            assets=[orders, journal],
-            jobs=[whole_chain],
-            schedules=[schedules.nightly(settings, JOB)],
-            sensors=[schedules.alerts(settings, clock)],
-            resources={"run": run},
-            # A process per step costs seconds each, and would give up the warm dbt worker.
-            executor=dg.in_process_executor,
-        ),
-        upkeep.definitions(settings, orders),
-    )

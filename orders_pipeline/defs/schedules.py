@@ -1,44 +1,52 @@
-"""When things run: the nightly chain, and the sensor that turns failures into pages."""
+"""When things run."""
 
-from datetime import date
+from datetime import date, datetime, timedelta
 
 import dagster as dg
 
-from orders_pipeline.alerts import pause, runs, wording
-from orders_pipeline.alerts.notify import notify
-from orders_pipeline.days import Clock, nightly_days
+from orders_pipeline.days import nightly_days
+from orders_pipeline.errors import UsageError
+from orders_pipeline.runs import lookup, schedules, tags
 from orders_pipeline.settings import Settings
 
+PRE_RUN_CHECK_AHEAD = timedelta(minutes=30)
 
-def default_status(settings: Settings) -> dg.DefaultScheduleStatus:
+
+def daily_cron(settings: Settings, offset: timedelta = timedelta()) -> str:
+    at = datetime.combine(settings.start_date, settings.schedule.at) + offset
+    return f"{at.minute} {at.hour} * * *"
+
+
+def _default_status(settings: Settings) -> dg.DefaultScheduleStatus:
     return dg.DefaultScheduleStatus("RUNNING" if settings.runs_unasked else "STOPPED")
 
 
-def nightly(settings: Settings, job_name: str) -> dg.ScheduleDefinition:
+def nightly(settings: Settings) -> dg.ScheduleDefinition:
     @dg.schedule(
-        name=pause.NIGHTLY_SCHEDULE,
-        job_name=job_name,
-        cron_schedule=f"{settings.schedule.at.minute} {settings.schedule.at.hour} * * *",
+        name=settings.dagster.name(schedules.NIGHTLY),
+        job_name=settings.dagster.name(lookup.CHAIN_JOB),
+        cron_schedule=daily_cron(settings),
         execution_timezone=settings.timezone,
-        default_status=default_status(settings),
+        default_status=_default_status(settings),
     )
     def schedule(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
         """The day that has just ended, then up to seven that were missed."""
         now = context.scheduled_execution_time
-        if pause.held_until(context.instance, now):
+        if schedules.skips(context.instance, settings, schedules.NIGHTLY, now):
             return dg.SkipReason("Paused; `orders resume` ends it.")
         # From the tick's own date: on a clock-change night the set time may not exist.
         due = date.fromordinal(now.astimezone(settings.zone).toordinal() - 1)
+        exports = dg.AssetKey(settings.dagster.key(*lookup.EXPORTS))
         published = set(
-            map(date.fromisoformat, context.instance.get_materialized_partitions(runs.EXPORTS))
+            map(date.fromisoformat, context.instance.get_materialized_partitions(exports))
         )
         return [
             dg.RunRequest(
                 run_key=f"{due} {day}",
                 partition_key=str(day),
                 tags={
-                    "dagster/priority": str(10 - rank),
-                    runs.CATCH_UP if rank else runs.NIGHTLY: "true",
+                    tags.PRIORITY: str(10 - rank),
+                    tags.CATCH_UP if rank else tags.NIGHTLY: "true",
                 },
             )
             for rank, day in enumerate(nightly_days(due, published))
@@ -48,19 +56,34 @@ def nightly(settings: Settings, job_name: str) -> dg.ScheduleDefinition:
     return schedule
 
 
-def alerts(settings: Settings, clock: Clock) -> dg.SensorDefinition:
-    @dg.sensor(
-        name="alerts", minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING
-    )
-    def sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        """Opens and resolves incidents, checks freshness, and tells Slack and PagerDuty."""
-        state = notify(context.instance, settings, clock())
-        for error in state.errors:
-            context.log.error(f"Not delivered yet: {error}")
-        for incident in state.open:
-            if incident.opened_at == state.last_pass:
-                context.log.warning(wording.page(settings, incident, slack=False))
-        headlines = [wording.headline(settings, incident) for incident in state.open]
-        return dg.SkipReason("Open: " + "; ".join(headlines) if headlines else "No open incident.")
+def upkeep(settings: Settings) -> list[dg.ScheduleDefinition]:
+    """Each has its job's name. A blank cron line leaves it out."""
+    timetable = {
+        "health_sweep": settings.sweep.cron,
+        "pre_run_check": daily_cron(settings, -PRE_RUN_CHECK_AHEAD),
+    }
+    if settings.source.window.created_since:
+        timetable["reconcile_counts"] = settings.reconcile.counts_cron
+        timetable["reconcile_contents"] = settings.reconcile.contents_cron
+    return [_schedule(settings, name, cron) for name, cron in timetable.items() if cron]
 
-    return sensor
+
+def _schedule(settings: Settings, name: str, cron: str) -> dg.ScheduleDefinition:
+    def is_not_paused(context: dg.ScheduleEvaluationContext) -> bool:
+        return not schedules.skips(
+            context.instance, settings, name, context.scheduled_execution_time
+        )
+
+    try:
+        return dg.ScheduleDefinition(
+            settings.dagster.name(name),
+            job_name=settings.dagster.name(name),
+            cron_schedule=cron,
+            execution_timezone=settings.timezone,
+            default_status=_default_status(settings),
+            should_execute=is_not_paused,
+        )
+    except dg.DagsterInvalidDefinitionError:
+        raise UsageError(
+            f"the cron setting of {name}, {cron!r}, is not a five-field cron line"
+        ) from None

@@ -9,12 +9,13 @@ from typing import Any
 
 import dagster as dg
 
-from orders_pipeline.alerts import incidents, journal, runs
+from orders_pipeline.alerts import incidents
 from orders_pipeline.alerts.incidents import Incident
-from orders_pipeline.alerts.journal import Entry
 from orders_pipeline.days import ONE_DAY, bounds, span
+from orders_pipeline.runs import journal, lookup, tags
+from orders_pipeline.runs.journal import Entry
 from orders_pipeline.warehouse import Session, Warehouse
-from orders_pipeline.warehouse.base import Row
+from orders_pipeline.warehouse.base import Row, stored_time
 from orders_pipeline.warehouse.tables import INCIDENT_METRICS, METRICS, RUN_METRICS, STEP_METRICS
 
 PERIOD = timedelta(days=30)
@@ -34,7 +35,7 @@ def collect(
     for row in new:
         row["warning"] = warning(row, past)
         past.append(row)
-    history = incidents.load(instance).incidents
+    history = incidents.load(instance, warehouse.settings).incidents
 
     def store(db: Session) -> dict[str, float]:
         for table, rows in ((RUN_METRICS, new), (STEP_METRICS, steps)):
@@ -59,23 +60,20 @@ def collect(
 
     metrics = warehouse.write(store)
     for row in (
-        row for row in new if row["warning"] and row["finished_at"] > _naive(now - ONE_DAY)
+        row for row in new if row["warning"] and row["finished_at"] > stored_time(now - ONE_DAY)
     ):
-        journal.write(instance, Entry("notice", now, "metrics", text=row["warning"]))
+        notice = Entry("notice", now, "metrics", text=row["warning"])
+        journal.write(instance, warehouse.settings, notice)
     return metrics, [
-        r["warning"] for r in past if r["warning"] and r["finished_at"] > _naive(now - ONE_DAY)
+        r["warning"] for r in past if r["warning"] and r["finished_at"] > stored_time(now - ONE_DAY)
     ]
-
-
-def _naive(moment: datetime) -> datetime:
-    return moment.astimezone(UTC).replace(tzinfo=None)
 
 
 def _new_runs(
     instance: dg.DagsterInstance, warehouse: Warehouse, db: Session, past: list[Row], now: datetime
 ) -> tuple[list[Row], list[Row]]:
     since = past[-1]["finished_at"].replace(tzinfo=UTC) - ONE_DAY if past else now - PERIOD
-    finished = [runs.Status.SUCCESS, runs.Status.FAILURE, runs.Status.CANCELED]
+    finished = [lookup.Status.SUCCESS, lookup.Status.FAILURE, lookup.Status.CANCELED]
     known, prices = {row["run_id"] for row in past}, warehouse.settings.prices
     records = [
         (record.dagster_run, record.start_time, record.end_time)
@@ -86,16 +84,18 @@ def _new_runs(
     ]
     done = defaultdict(list)
     for _, entry in (
-        journal.read(instance, min(start for _, start, _ in records)) if records else ()
+        journal.read(instance, warehouse.settings, min(start for _, start, _ in records))
+        if records
+        else ()
     ):
         if entry.kind == "done":
             done[entry.run_id].append(entry)
     rows, steps = [], []
     for run, start, end in records:
         started, ended = (datetime.fromtimestamp(moment, UTC) for moment in (start, end))
-        if not (days := runs.days_of(run)) or (
-            warehouse.bills_by_use and ended > now - BILLING_LAG
-        ):
+        is_billed = not warehouse.bills_by_use or ended <= now - BILLING_LAG
+        days = tags.days_of(run)
+        if not (days and is_billed and lookup.is_ours(instance, warehouse.settings, run)):
             continue
         count, rpu_seconds = (
             sum(e.records for e in done[run.run_id]),
@@ -115,8 +115,8 @@ def _new_runs(
                 "last_day": days[-1],
                 "status": run.status.value.lower(),
                 "steps": len({entry.step for entry in done[run.run_id]}),
-                "started_at": _naive(started),
-                "finished_at": _naive(ended),
+                "started_at": stored_time(started),
+                "finished_at": stored_time(ended),
                 "seconds": round(end - start, 4),
                 "records": count,
                 "invalid_records": sum(entry.invalid for entry in done[run.run_id]),
@@ -212,7 +212,7 @@ def _summary(warehouse: Warehouse, db: Session, now: datetime) -> dict[str, Any]
         ended = bounds(max(published), settings.zone)[1]
         metrics["data_age_hours"] = (now - ended).total_seconds() / 3600
         metrics["end_to_end_delay_hours"] = (
-            published[max(published)] - _naive(ended)
+            published[max(published)] - stored_time(ended)
         ).total_seconds() / 3600
     by_step = (
         "select step, avg(seconds) from {ops}.step_metrics where finished_at > {since} group by 1"

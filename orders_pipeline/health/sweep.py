@@ -11,10 +11,10 @@ from functools import partial
 import dagster as dg
 import msgspec
 
-from orders_pipeline.alerts import incidents, wording
+from orders_pipeline.alerts import wording
 from orders_pipeline.alerts.incidents import State
-from orders_pipeline.alerts.notify import deliver, read_journal
-from orders_pipeline.dagster_internals import recall, remember
+from orders_pipeline.alerts.notify import incident_pass
+from orders_pipeline.dagster_internals.state import recall, remember
 from orders_pipeline.errors import Cause, Problem, UsageError
 from orders_pipeline.health import anomalies, inspect
 from orders_pipeline.health.anomalies import Anomaly, Columns, Memory
@@ -22,7 +22,6 @@ from orders_pipeline.settings.model import WatchedTable
 from orders_pipeline.warehouse import Session, Warehouse
 from orders_pipeline.warehouse.setup import is_set_up
 
-KEY = "orders/sweep"
 Look = tuple[str, Callable[[Session], Iterable[Anomaly]]]
 UNREADABLE = "unreadable"
 TABLES_PER_SESSION = 10  # an open transaction keeps others from altering what it has read
@@ -34,6 +33,12 @@ class Report:
     errors: dict[str, str] = field(default_factory=dict)
     tables: int = 0
     delivery_errors: list[str] = field(default_factory=list)
+
+    @property
+    def findings(self) -> list[Anomaly]:
+        cause = "rights, a lock or its size"
+        unreadable = (Anomaly(t, UNREADABLE, error, cause) for t, error in self.errors.items())
+        return [*self.anomalies, *unreadable]
 
 
 def _watched(warehouse: Warehouse, table: str) -> bool:
@@ -121,7 +126,9 @@ def sweep(
     accept: Collection[str] = (),
 ) -> Report:
     settings = warehouse.settings
-    memories = msgspec.json.decode(recall(instance, KEY) or "{}", type=dict[str, Memory])
+    memories = msgspec.json.decode(
+        recall(instance, settings, "sweep") or "{}", type=dict[str, Memory]
+    )
     for table in accept:
         if not memories.pop(table, None):
             raise UsageError(f"--accept {table}: no sweep has seen it; write it as schema.table")
@@ -130,11 +137,9 @@ def sweep(
         for table in memories.keys() & set(accept):
             memories[table].level_since = now.date() - timedelta(days=1)
     report = examine(warehouse, memories, ours, now)
-    remember(instance, KEY, msgspec.json.encode(memories).decode())
-    with incidents.editing(instance, settings) as state:
-        read_journal(instance, settings, state, now)
+    remember(instance, settings, "sweep", msgspec.json.encode(memories).decode())
+    with incident_pass(instance, settings, now) as state:
         _update_incidents(state, warehouse, report, ours, now)
-        deliver(instance, settings, state, now)
     report.delivery_errors = state.delivery_errors
     return report
 
@@ -144,11 +149,7 @@ def _update_incidents(
 ) -> None:
     settings = warehouse.settings
     explained = any(i.days and not i.key.endswith(":models") for i in state.open)
-    unreadable = [
-        Anomaly(t, UNREADABLE, error, "rights, a lock or its size")
-        for t, error in report.errors.items()
-    ]
-    current = {f"{a.table}: {a.kind}": a for a in (*report.anomalies, *unreadable)}
+    current = {f"{a.table}: {a.kind}": a for a in report.findings}
     for incident in state.open:
         table, _, kind = incident.key.rpartition(": ")
         log = settings.sweep.load_log

@@ -19,9 +19,10 @@ PREFIX = "ORDERS_"
 MAX_FILE_BYTES = 1_000_000
 
 
-def load_settings() -> Settings:
+def load_settings(file: Path | None = None) -> Settings:
     variables = _variables()
-    named = variables.pop("ORDERS_CONFIG", "")
+    configured = variables.pop("ORDERS_CONFIG", "")
+    named = file or configured
     path = Path(named or "orders.yaml")
     given = _read_yaml(path) if named or path.exists() else {}
     for name, value in sorted(variables.items()):

@@ -4,7 +4,7 @@ import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo
 
@@ -22,10 +22,9 @@ from orders_pipeline.settings.values import (
     ZoneName,
     split_commas,
 )
+from orders_pipeline.step_names import StepName
 
 Env = Literal["dev", "staging", "prod"]
-Step = Literal["extract", "stage", "transform", "quality", "load", "report", "export", "models"]
-STEPS: tuple[Step, ...] = get_args(Step)
 Severity = Literal["error", "warn"]
 
 
@@ -44,6 +43,18 @@ class Schedule(Section):
     sla_minutes: float = Field(90, gt=0)
     hung_minutes: float = Field(60, gt=0)
     days_per_run: int = Field(92, ge=1)
+
+
+class DagsterNames(Section):
+    key_prefix: Identifier | None = None
+    location: str = "orders"  # as in workspace.yaml
+
+    def name(self, name: str) -> str:
+        """Of a job, schedule, sensor, resource, group or op."""
+        return f"{self.key_prefix}_{name}" if self.key_prefix else name
+
+    def key(self, *path: str) -> list[str]:
+        return [self.key_prefix, *path] if self.key_prefix else list(path)
 
 
 class Schemas(Section):
@@ -116,8 +127,8 @@ class Retries(Section):
     export: StepRetries = StepRetries()
     models: StepRetries = StepRetries()
 
-    def of(self, step: Step) -> tuple[int, float]:
-        own: StepRetries = getattr(self, step)
+    def of(self, step: StepName | None) -> tuple[int, float]:
+        own: StepRetries = getattr(self, step) if step else StepRetries()
         return (
             self.max if own.max is None else own.max,
             self.delay_seconds if own.delay_seconds is None else own.delay_seconds,
@@ -228,6 +239,8 @@ class Settings(Section):
     timezone: ZoneName = "UTC"
     owners: Names = ("team:data-engineering",)
     dbt_project: Path = shipped("dbt_project")
+    dbt_cache: Path | None = None
+    dagster: DagsterNames = DagsterNames()
     schedule: Schedule = Schedule()
     source: SourceSettings = Field(default_factory=lambda: SourceSettings.model_validate({}))
     warehouse: WarehouseSettings = WarehouseSettings()
@@ -256,7 +269,7 @@ class Settings(Section):
             )
         if self.env == "prod" and "start_date" not in self.model_fields_set:
             raise ValueError("start_date (ORDERS_START_DATE) is required in prod")
-        if (self.warehouse.url and self.engine == "redshift") and not self.lake_is_s3:
+        if self.engine == "redshift" and not self.lake_is_s3:
             raise ValueError("lake.url must be s3://bucket/prefix: Redshift loads only from S3")
         if self.github.repo and not self.github.token:
             raise ValueError("github.token is required with github.repo")
@@ -270,7 +283,8 @@ class Settings(Section):
     def engine(self) -> Literal["duckdb", "postgres", "redshift"]:
         if not self.warehouse.url:
             return "duckdb"
-        return "redshift" if self.warehouse.url.get_secret_value()[0] == "r" else "postgres"
+        scheme = urlsplit(self.warehouse.url.get_secret_value()).scheme
+        return "redshift" if scheme == "redshift" else "postgres"
 
     @property
     def lake_is_s3(self) -> bool:

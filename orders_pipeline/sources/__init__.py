@@ -1,14 +1,27 @@
 """Shops' APIs. Transport, pacing, retries and mapping are shared; a kind adds what differs."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+
+from orders_pipeline import demo
+from orders_pipeline.settings import Settings
 from orders_pipeline.settings.source import SourceSettings
 from orders_pipeline.sources.base import Page, Source, Window
 from orders_pipeline.sources.orders_api import OrdersApi
 from orders_pipeline.sources.rest import RestSource
 from orders_pipeline.sources.shopify import Shopify
 
-__all__ = ["Page", "Source", "Window", "open_source"]
+__all__ = ["Page", "Source", "Window", "connected_source", "open_source"]
 
 
 def open_source(settings: SourceSettings) -> Source:
     kinds: dict[str, type[Source]] = {"orders_api": OrdersApi, "shopify": Shopify}
     return kinds.get(settings.kind, RestSource)(settings)
+
+
+@contextmanager
+def connected_source(settings: Settings) -> Iterator[Source]:
+    """The configured source, or with none set, the demo shop for as long as it is needed."""
+    shop = demo.serving(settings) if settings.is_demo else nullcontext(settings.source)
+    with shop as address, closing(open_source(address)) as source:
+        yield source

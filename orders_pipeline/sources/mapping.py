@@ -12,6 +12,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from orders_pipeline import schema
+from orders_pipeline.rules import sum_of_parts
 from orders_pipeline.settings.source import CUSTOMER_FIELDS, FieldRule, SourceSettings
 from orders_pipeline.sources.replies import ABSENT, reader
 
@@ -223,24 +224,20 @@ class Mapper:
             order["updated_at"] = order["order_date"]
         order.update({c.name: ZERO for c in schema.ORDER if c.default and c.name not in mapped})
         try:
-            discount, tax, shipping, other = (
-                order.get(name) or ZERO for name in ("discount", "tax", "shipping", "other")
-            )
-            charges = tax + shipping + other - discount
+            charges = sum_of_parts(order | {"subtotal": ZERO})
             if self._lines:
                 lines = order.get("lines") or []
                 summed = sum((line["amount"] for line in lines), ZERO)
                 # Lines that were rounded one by one can miss a subtotal that was rounded once.
-                if "subtotal" not in mapped or abs(order["subtotal"] - summed) <= PLACES * len(
-                    lines
-                ):
+                slack = PLACES * len(lines)
+                if "subtotal" not in mapped or abs(order["subtotal"] - summed) <= slack:
                     order["subtotal"] = summed
             elif "subtotal" not in mapped:
                 order["subtotal"] = order["total"] - charges
-            parts = (order.get("subtotal") or ZERO) + charges
+            parts = sum_of_parts(order)
             if "total" not in mapped:
                 order["total"] = parts
             elif "other" not in mapped or abs(order["total"] - parts) < ROUNDING:
-                order["other"] = other + order["total"] - parts
+                order["other"] = (order.get("other") or ZERO) + order["total"] - parts
         except (KeyError, TypeError):
             pass  # an unusable amount gets its record quarantined

@@ -1,34 +1,40 @@
-"""What every step is given, and what it gives back."""
+"""What every step is given."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from orders_pipeline.days import Clock, utc_now
-from orders_pipeline.dbt.graph import Graph
-from orders_pipeline.dbt.project import DbtProject
-from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.dbt.graph import Graph, Node
+from orders_pipeline.dbt.project import Project
+from orders_pipeline.dbt.results import Result
 from orders_pipeline.lake import Lake, batches, open_lake
 from orders_pipeline.settings import Settings
+from orders_pipeline.sources import Source, connected_source
+from orders_pipeline.step_names import STEPS
+from orders_pipeline.steps.outcome import out_of_order
 from orders_pipeline.warehouse import Warehouse, open_warehouse
 from orders_pipeline.warehouse.setup import prepare
 from orders_pipeline.warehouse.tables import Tables
 
-T = TypeVar("T")
-RECORDS_PER_TRANSACTION = 500_000
-
 
 @dataclass
 class Context:
+    """The services are opened from the settings when first used, unless an op has set them."""
+
     settings: Settings
     run_id: str = ""
     clock: Clock = utc_now
     say: Callable[[str], None] = lambda _: None
     batch_ids: dict[date, str] = field(default_factory=dict)
+    repair: bool = False
+
+    @cached_property
+    def connect(self) -> Callable[[], AbstractContextManager[Source]]:
+        return lambda: connected_source(self.settings)
 
     @cached_property
     def lake(self) -> Lake:
@@ -36,34 +42,38 @@ class Context:
 
     @cached_property
     def warehouse(self) -> Warehouse:
-        return open_warehouse(self.settings, lambda message: self.say(message))
+        return open_warehouse(self.settings, self.say)
 
     @cached_property
     def tables(self) -> Tables:
         return Tables(self.settings)
 
     @cached_property
-    def dbt(self) -> DbtProject:
-        return DbtProject(self.warehouse)
+    def dbt(self) -> Project:
+        return Project(self.settings)
 
-    @cached_property
+    @property
     def graph(self) -> Graph:
-        return self.dbt.graph()
+        return self.dbt.graph
 
-    @cached_property
+    @property
     def ready_warehouse(self) -> Warehouse:
         """The warehouse, with its tables created and migrated."""
-        ours = [node for step in ("transform", "report") for node in self.graph.models(step)]
-        prepare(self.warehouse, [(node.schema, node.alias) for node in ours])
+        if not self.warehouse.is_prepared:
+            ours = [*self.graph.models("transform"), *self.graph.models("report")]
+            prepare(self.warehouse, [(node.schema, node.alias) for node in ours])
+            self.warehouse.is_prepared = True
         return self.warehouse
+
+    def build(self, nodes: Sequence[Node], **variables: Any) -> list[Result]:
+        """Run these dbt models or tests. The caller holds the write lock."""
+        return self.dbt.build(self.warehouse, nodes, load_id=self.run_id, **variables)
 
     def own_tables(self) -> set[str]:
         """Those that each run loads or builds, as schema.table."""
-        marts = self.settings.schemas.marts
-        own = {f"{marts}.sales_report", *(f"{marts}.{table.name}" for table in self.tables.marts)}
-        with suppress(Problem):  # a project that does not parse has its own incident
-            own |= {f"{node.schema}.{node.alias}" for node in self.graph.models()}
-        return own
+        marts = {f"{self.settings.schemas.marts}.{table.name}" for table in self.tables.marts}
+        models = [n for step in STEPS for n in self.graph.models(step)]
+        return marts | {f"{node.schema}.{node.alias}" for node in models}
 
     def stamp(self) -> dict[str, Any]:
         return {"_load_id": self.run_id, "_load_ts": self.clock()}
@@ -76,67 +86,3 @@ class Context:
                 raise out_of_order(f"the lake holds no batch of {day}", "extract")
             self.batch_ids[day] = newest
         return self.batch_ids[day]
-
-
-class Blocked(Problem):
-    """A problem that re-running the failed step alone cannot mend."""
-
-    def __init__(self, cause: Cause, message: str, resume_from: str) -> None:
-        super().__init__(cause, message)
-        self.resume_from = resume_from
-
-
-def out_of_order(message: str, step: str) -> Blocked:
-    return Blocked(Cause.UNKNOWN, f"{message}; run it from the {step} step", step)
-
-
-@dataclass(frozen=True)
-class CheckResult:
-    name: str
-    day: date
-    passed: bool
-    severity: str
-    summary: str = ""
-    metadata: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass
-class Outcome:
-    """`done` holds, per day, the metadata of each thing that the step left."""
-
-    done: dict[date, dict[str, dict[str, Any]]] = field(default_factory=dict)
-    failed: dict[date, Problem] = field(default_factory=dict)
-    checks: list[CheckResult] = field(default_factory=list)
-
-    @property
-    def succeeded(self) -> set[date]:
-        """A day can leave some things and still fail."""
-        return self.done.keys() - self.failed.keys()
-
-    def each(
-        self, days: Iterable[date], work: Callable[[date], T], threads: int = 1
-    ) -> dict[date, T]:
-        """Do the work for every day. One day's failure is noted, and stops no other."""
-        pool = ThreadPoolExecutor(threads)
-        results = {}
-        try:
-            for day, future in [(day, pool.submit(work, day)) for day in days]:
-                try:
-                    results[day] = future.result()
-                except Problem as problem:
-                    self.failed[day] = problem
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-        return results
-
-
-def in_groups(sizes: dict[date, int]) -> Iterator[list[date]]:
-    """Small days share a transaction, which saves statements; a large day has its own."""
-    group: list[date] = []
-    for day, size in sizes.items():
-        if group and size + sum(sizes[other] for other in group) > RECORDS_PER_TRANSACTION:
-            yield group
-            group = []
-        group.append(day)
-    if group:
-        yield group

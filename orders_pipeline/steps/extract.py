@@ -11,7 +11,8 @@ from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import batches
 from orders_pipeline.lake.batches import Part, PartWriter, RawBatch
 from orders_pipeline.sources import Page, Source, Window
-from orders_pipeline.steps.context import CheckResult, Context, Outcome
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.outcome import CheckResult, Outcome
 
 LISTING_TRIES = 3
 PAGES_PER_SLICE = 6
@@ -31,13 +32,14 @@ class ShortListing(Problem):
     pass
 
 
-def extract(
-    context: Context,
-    days: list[date],
-    source: Source,
-    *,
-    repair: bool = False,
-    only_placed: bool = False,
+def extract(context: Context, days: list[date]) -> Outcome:
+    context.dbt.warm_up()
+    with context.connect() as source:
+        return fetch_days(context, days, source)
+
+
+def fetch_days(
+    context: Context, days: list[date], source: Source, *, only_placed: bool = False
 ) -> Outcome:
     """`only_placed` fetches just the orders placed on each day, for a comparison."""
     outcome, began_at = Outcome(), context.clock()
@@ -47,6 +49,8 @@ def extract(
     outage: list[Problem] = []
 
     def fetch(day: date) -> RawBatch:
+        if day in context.batch_ids:  # by an earlier attempt of this run
+            return batches.read_raw(context.lake, context.batch_ids[day])
         start, end = bounds(day, context.settings.zone)
         if end > began_at:
             raise Problem(Cause.UNKNOWN, f"{day} has not ended yet in {context.settings.timezone}")
@@ -81,7 +85,7 @@ def extract(
             distinct=sum(listing.distinct for listing in listings),
             source_count=sum(counts) if counts else None,
             lists_whole_day=source.filters_created,
-            repair=repair,
+            repair=context.repair,
         )
         batches.write_manifest(context.lake, "raw", batch_id, batch)
         context.say(f"Fetched {batch.records:,} records for {day}.")
@@ -96,7 +100,7 @@ def extract(
         context.batch_ids[day] = batch.batch_id
         pages = [length for part in batch.parts for length, _ in part.pages]
         facts = {"rows": batch.records, "pages": len(pages), "megabytes": sum(pages) / 1e6}
-        outcome.done[day] = {"raw_orders": facts | {"batch_id": batch.batch_id}}
+        outcome.done[day] = {"raw_orders": facts}
         counted = batch.source_count is not None
         summary = (
             f"the source counts {batch.source_count:,}" if counted else "the source has no count"

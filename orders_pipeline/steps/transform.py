@@ -4,13 +4,20 @@ import json
 from datetime import date
 from functools import partial
 
-from orders_pipeline.dbt.project import raise_first_error
+from orders_pipeline.dbt.results import raise_first_error
+from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import batches
 from orders_pipeline.lake.batches import StagedBatch
-from orders_pipeline.steps.context import Context, Outcome, in_groups, out_of_order
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.ledger import in_groups
+from orders_pipeline.steps.outcome import Outcome, out_of_order
 from orders_pipeline.steps.stage import staged_columns
 from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse.base import stored_time
 from orders_pipeline.warehouse.tables import BATCHES
+
+# The model that the load reads, for each kind of staged file.
+PUBLISHED_AS = {"orders": "int_orders_dedup", "order_lines": "int_order_lines_dedup"}
 
 
 def transform(context: Context, days: list[date]) -> Outcome:
@@ -20,21 +27,26 @@ def transform(context: Context, days: list[date]) -> Outcome:
         return outcome
     warehouse = context.ready_warehouse
     for group in in_groups({day: batch.fetched for day, batch in staged.items()}):
-        warehouse.write(partial(_load_raw, context, [staged[day] for day in group]))
+        outcome.unchanged |= warehouse.write(
+            partial(_load_raw, context, [staged[d] for d in group])
+        )
 
     ids = [batch.raw.batch_id for batch in staged.values()]
     models = context.graph.models("transform")
     with warehouse.writing() as db:
-        raise_first_error(context.dbt.build(models, batch_ids=ids, load_id=context.run_id))
+        raise_first_error(context.build(models, batch_ids=ids))
+        _refuse_undeclared_columns(context, db)
         db.run(
-            "update {ops}.batches set transformed_at = {now} where _batch_id in {ids}",
+            """update {ops}.batches set transformed_at = {now}, models_digest = {digest}
+            where _batch_id in {ids}""",
             now=context.clock(),
+            digest=context.dbt.core_digest,
             ids=ids,
         )
     for day, batch in staged.items():
         orders, lines = {"rows": batch.fetched - batch.quarantined}, {"rows": batch.lines}
-        left = {"orders": orders, "order_lines": lines, "products": {}}
-        outcome.done[day] = left | {model.id: {} for model in models}
+        raw = {"orders": orders, "order_lines": lines, "products": {}}
+        outcome.done[day] = raw | {model.id: {} for model in models}
     return outcome
 
 
@@ -47,8 +59,21 @@ def _staged_batch(context: Context, day: date) -> StagedBatch:
     return batch
 
 
-def _load_raw(context: Context, group: list[StagedBatch], db: Session) -> None:
-    """Replaces what these batches gave before, their verdicts included."""
+def _load_raw(context: Context, group: list[StagedBatch], db: Session) -> set[date]:
+    """Returns the days that needed no loading. Those keep their verdict; the others lose it."""
+    loaded = db.tuples(
+        """select _batch_id, staged_at from {ops}.batches
+        where _batch_id in {ids} and models_digest = {digest}""",
+        ids=[batch.raw.batch_id for batch in group],
+        digest=context.dbt.core_digest,
+    )
+    new = [b for b in group if (b.raw.batch_id, stored_time(b.staged_at)) not in loaded]
+    if new:
+        _replace_rows(context, db, new)
+    return {batch.raw.day for batch in group if batch not in new}
+
+
+def _replace_rows(context: Context, db: Session, group: list[StagedBatch]) -> None:
     ids = [batch.raw.batch_id for batch in group]
     stamp = context.stamp()
     for kind, table in context.tables.staged.items():
@@ -86,3 +111,17 @@ def _newer_catalogue(db: Session, group: list[StagedBatch]) -> list[batches.Stag
         return []
     newer = "select count(*) from {raw}.products where _ingested_at > {fetched}"
     return [] if db.value(newer, fetched=newest.raw.finished_at) else newest.files["products"]
+
+
+def _refuse_undeclared_columns(context: Context, db: Session) -> None:
+    """The load copies declared columns only, so another would silently never reach the facts."""
+    for kind, model in PUBLISHED_AS.items():
+        found = db.columns_of(db.sql(f"select * from {{staging}}.{model}"))
+        declared = {column.name for column in context.tables.staged[kind].columns}
+        if extra := [name for name in found if name not in declared and not name.startswith("_")]:
+            raise Problem(
+                Cause.DBT,
+                f"{model} has the column {', '.join(extra)}, which would not reach the facts. "
+                "Declare it (docs/modelling.md, Add a column), or, if only staging needs it, "
+                "start its name with an underscore",
+            )

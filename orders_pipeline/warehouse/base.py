@@ -30,6 +30,11 @@ def names(columns: Iterable[Column], prefix: str = "") -> Sql:
     return Sql(", ".join(prefix + quote(column.name) for column in columns))
 
 
+def stored_time(moment: datetime) -> datetime:
+    """Every stored time is UTC, without a zone."""
+    return moment.astimezone(UTC).replace(tzinfo=None)
+
+
 class Session(ABC):
     """One transaction. In a statement, `{marts}` is that schema and `{x}` the value of x."""
 
@@ -50,7 +55,7 @@ class Session(ABC):
         if isinstance(value, list | tuple | set):
             return "(" + (", ".join(map(self.literal, value)) or "null") + ")"
         if isinstance(value, datetime) and value.tzinfo:
-            value = value.astimezone(UTC).replace(tzinfo=None)  # every stored time is UTC
+            value = stored_time(value)
         return self._scalar(value.replace("\0", "") if isinstance(value, str) else value)
 
     def sql(self, template: str, /, **values: Any) -> Sql:
@@ -77,6 +82,9 @@ class Session(ABC):
 
     def value(self, template: str, /, **values: Any) -> Any:
         return next(iter(self.column(template, **values)), None)
+
+    def columns_of(self, query: Sql) -> list[str]:
+        return self.result("select * from ({query}) as listed limit 0", query=query)[0]
 
     def insert(self, table: Table, rows: Sequence[Row]) -> None:
         def fitted(row: Row, column: Column) -> Any:
@@ -134,6 +142,10 @@ class Warehouse(ABC):
 
     def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
         self.settings, self.say = settings, say
+        self.is_prepared = False
+
+    def interrupt(self) -> None:  # noqa: B027
+        """From another thread, cancel statements that would not hear a signal."""
 
     @abstractmethod
     def writing(self, *, lock: bool = True) -> AbstractContextManager[Session]:
@@ -151,7 +163,7 @@ class Warehouse(ABC):
     def load_parquet(
         self, db: Session, table: Table, lake: Lake, files: list[StagedFile], stamp: list[Any]
     ) -> None:
-        """Append files that hold all of the table's columns but the last two, the load stamp."""
+        """Append files that hold the table's unstamped columns."""
 
     @abstractmethod
     def unload_parquet(

@@ -107,7 +107,7 @@ def stamped_rows(db: Session, table: Table, paths: list[Path], stamp: list[Any])
     return db.sql(
         """select {columns}, {load_id}, {load_ts}
         from read_parquet([{paths}], hive_partitioning = 0)""",
-        columns=names(table.columns[:-2]),
+        columns=names(table.unstamped),
         load_id=stamp[0],
         load_ts=stamp[1],
         paths=Sql(", ".join(map(db.literal, paths))),

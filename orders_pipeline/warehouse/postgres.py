@@ -1,10 +1,11 @@
 """Postgres, and what Redshift shares with it: the wire protocol and the lock table."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import psycopg2
 from psycopg2.extensions import parse_dsn
@@ -98,6 +99,15 @@ class Postgres(Warehouse):
         "set random_page_cost = 1.1; set default_statistics_target = 20"
     )
 
+    def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
+        super().__init__(settings, say)
+        self._connections: WeakSet[Any] = WeakSet()
+
+    def interrupt(self) -> None:
+        for connection in list(self._connections):
+            with suppress(psycopg2.Error):  # it has closed meanwhile
+                connection.cancel()
+
     def address(self) -> dict[str, str]:
         url = reveal(self.settings.warehouse.url)
         with explaining():
@@ -123,6 +133,7 @@ class Postgres(Warehouse):
         }
         with explaining():
             connection = psycopg2.connect(**options)
+        self._connections.add(connection)
         with closing(connection):
             connection.autocommit = True  # so that we say how each transaction begins
             db = PostgresSession(self.settings, connection)

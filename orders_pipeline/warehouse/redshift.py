@@ -97,7 +97,7 @@ class Redshift(Postgres):
         ]
         manifest = f"scratch/{uuid4().hex}.manifest"
         lake.write(manifest, json.dumps({"entries": entries}).encode())
-        columns = table.columns[:-2]
+        columns = table.unstamped
         definition = ", ".join(f"{quote(column.name)} {column.sql_type}" for column in columns)
         try:
             db.run(Sql(f"create temp table orders_copied ({definition})"))
@@ -125,7 +125,7 @@ class Redshift(Postgres):
         prefix = f"scratch/{uuid4().hex}"
         db.run(
             "unload ({query}) to {url} iam_role {role} format as parquet",
-            query=query + "",  # as a string literal
+            query=str(query),  # no longer Sql, so it is quoted: UNLOAD takes a string
             url=lake.url(f"{prefix}/part_"),
             role=self._role,
         )

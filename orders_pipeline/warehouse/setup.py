@@ -63,7 +63,7 @@ def is_set_up(warehouse: Warehouse, db: Session) -> bool:
 def _pending(warehouse: Warehouse, db: Session, models: Iterable[tuple[str, str]]) -> list[str]:
     settings = warehouse.settings
     existing = _existing(warehouse, db)
-    tables = {(getattr(settings.schemas, t.role), t.name): t for t in Tables(settings).all}
+    tables = Tables(settings).by_place
     statements = []
     if not is_set_up(warehouse, db):
         if taken := sorted(existing.keys() & {*tables, *models}):

@@ -17,6 +17,20 @@ class Table:
     scanned_by: tuple[str, ...] = ()  # filtered by: an index, or the sort key
     unique: bool = False
 
+    @property
+    def unstamped(self) -> tuple[Column, ...]:
+        """The columns apart from the load stamp."""
+        return tuple(column for column in self.columns if column not in LOAD_STAMP)
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """A place for orders with their lines. Every order that was ever loaded is on exactly one."""
+
+    name: str
+    orders: Table
+    lines: Table
+
 
 def _columns(**kinds: Kind | int) -> tuple[Column, ...]:
     """A number stands for text of that many bytes."""
@@ -47,6 +61,7 @@ BATCHES = Table(
         verdict=16,
         reasons=MESSAGE,
         load_error=MESSAGE,
+        models_digest=64,
     )
     + LOAD_STAMP,
 )
@@ -139,6 +154,10 @@ FETCH_HISTORY = (
 LINEAGE = (BATCH_ID, INGESTED_AT, *LOAD_STAMP)
 
 
+def without_history(columns: tuple[Column, ...]) -> tuple[Column, ...]:
+    return tuple(column for column in columns if column not in FETCH_HISTORY)
+
+
 class Tables:
     """Those whose columns depend on the declared schema, and the list of all."""
 
@@ -177,6 +196,10 @@ class Tables:
         )
         self.deleted_orders = Table("ops", "deleted_orders", orders, "", *keys, True)
         self.deleted_lines = Table("ops", "deleted_order_lines", lines, "", *keys)
+        self.shelves = (
+            Shelf("facts", self.orders, self.lines),
+            Shelf("deleted", self.deleted_orders, self.deleted_lines),
+        )
         seen_at = Column("updated_at", "timestamp", "When the order that gave these changed.")
         self.customers = Table(
             "marts",
@@ -200,3 +223,4 @@ class Tables:
             *(RUN_METRICS, STEP_METRICS, INCIDENT_METRICS, METRICS),
             *(*self.staged.values(), *self.marts, self.deleted_orders, self.deleted_lines),
         )
+        self.by_place = {(getattr(settings.schemas, t.role), t.name): t for t in self.all}

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from tests.pipeline import BIN
+from tests.driver import BIN
 
 
 def eventually(condition, seconds=150):

@@ -1,5 +1,3 @@
-# Tests on these models are the gate. Each returns `_batch_id`, so that it blocks only that day,
-# and `order_id`, so that an override can set just those orders aside.
 models:
   - name: int_superseded_records
     description: >
@@ -8,36 +6,9 @@ models:
 
   - name: int_orders_dedup
     description: One row per order and batch. The load publishes from here.
-    data_tests:
-      - unique_in_batch:
-          name: orders_are_unique
-          description: No order appears twice in a batch.
-          arguments: {key: [order_id]}
-          config: {meta: {key: true}}
-      - holds:
-          name: orders_have_keys
-          description: Every order has an id, a currency, a day and a version.
-          arguments:
-            condition: >
-              order_id is not null and currency is not null
-              and order_day is not null and updated_at is not null
-            show: [currency, order_day, updated_at]
-          config: {meta: {key: true}}
-      - holds:
-          name: totals_add_up
-          description: total = subtotal - discount + tax + shipping + other.
-          arguments:
-            condition: total = subtotal - discount + tax + shipping + other
-            show: [currency, total, subtotal, discount, tax, shipping, other]
 
   - name: int_order_lines_dedup
     description: One row per line of an order in `int_orders_dedup`.
-    data_tests:
-      - unique_in_batch:
-          name: lines_are_unique
-          description: No line id appears twice in an order.
-          arguments: {key: [order_id, line_id]}
-          config: {meta: {key: true}}
 
 unit_tests:
   - name: the_newest_version_wins_within_its_batch

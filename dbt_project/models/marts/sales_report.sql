@@ -17,7 +17,7 @@ with orders as (
         total,
         refunded,
         _ingested_at,
-        status not in ('pending', 'cancelled') as is_sale
+        {{ var('is_sale') }} as is_sale
     from {{ source('marts', 'fct_orders') }}
     where order_day in {{ days_to_report() }}
 )

@@ -1,0 +1,34 @@
+"""Show the open incidents in Dagster's UI, as the asset `ops/incidents` and its check."""
+
+import hashlib
+
+import dagster as dg
+
+from orders_pipeline.alerts import wording
+from orders_pipeline.alerts.incidents import State
+from orders_pipeline.settings import Settings
+
+ASSET, CHECK = "ops/incidents", "none_is_open"
+
+
+def headlines(settings: Settings, state: State) -> str:
+    return "; ".join(wording.headline(settings, i) for i in state.open) or "No open incident."
+
+
+def show(instance: dg.DagsterInstance, settings: Settings, state: State) -> None:
+    pages = {
+        f"{i.id}: {wording.ADVICE[i.cause].title}": wording.markdown(settings, i)
+        for i in state.open
+    }
+    digest = hashlib.sha256(repr(pages).encode()).hexdigest()[:16]
+    if digest == state.shown:
+        return
+    state.shown = digest
+    key, summary = dg.AssetKey(settings.dagster.key(*ASSET.split("/"))), headlines(settings, state)
+    metadata = {title: dg.MetadataValue.md(page) for title, page in pages.items()}
+    instance.report_runless_asset_event(
+        dg.AssetMaterialization(key, summary, metadata={"open": len(pages), **metadata})
+    )
+    instance.report_runless_asset_event(
+        dg.AssetCheckEvaluation(key, CHECK, not pages, metadata, description=summary)
+    )

@@ -1,0 +1,82 @@
+"""Enter in the journal those failed runs of ours that could not say why themselves."""
+
+from datetime import UTC, date, datetime
+
+import dagster as dg
+
+from orders_pipeline.alerts.observe import since_last_look
+from orders_pipeline.errors import Cause
+from orders_pipeline.runs import journal, lookup, tags
+from orders_pipeline.runs.journal import Entry
+from orders_pipeline.settings import Settings
+
+Event = dg.DagsterEventType
+
+
+def record_recent(instance: dg.DagsterInstance, settings: Settings, read_until: float) -> None:
+    after = datetime.fromtimestamp(since_last_look(read_until), UTC)
+    failed = dg.RunsFilter(statuses=[lookup.Status.FAILURE], updated_after=after)
+    for run in reversed(instance.get_runs(failed, limit=500)):
+        if not tags.is_explained(run) and lookup.is_ours(instance, settings, run):
+            record(instance, settings, run.run_id)
+
+
+def record(instance: dg.DagsterInstance, settings: Settings, run_id: str) -> None:
+    found = instance.get_run_record_by_id(run_id)
+    if not found or tags.is_explained(found.dagster_run):
+        return
+    run, ended = found.dagster_run, found.end_time or found.update_timestamp.timestamp()
+    if not _is_a_neighbours_failure(instance, settings, run):
+        failures = instance.get_records_for_run(run_id, of_type=Event.RUN_FAILURE).records
+        text = " ".join(failure.event_log_entry.message for failure in failures)[:1000]
+        entry = cut_short(
+            instance, settings, run, Cause.KILLED, text, datetime.fromtimestamp(ended, UTC)
+        )
+        entry.id = f"crash:{run_id}"
+        if run.tags.get("dagster/will_retry") == "true":
+            entry.kind, entry.text = "notice", f"a run crashed and is being retried: {text}"
+        entry.days = [
+            day for day in entry.days if not _exported_since(instance, settings, day, ended)
+        ]
+        if entry.days or not tags.days_of(run):
+            journal.write(instance, settings, entry)
+    tags.mark_explained(instance, run_id)
+
+
+def _is_a_neighbours_failure(
+    instance: dg.DagsterInstance, settings: Settings, run: dg.DagsterRun
+) -> bool:
+    """In a job that a team shares with us: all our steps ended, or only a step of theirs failed."""
+
+    def steps_with(*events: dg.DagsterEventType) -> set[str | None]:
+        records = instance.get_records_for_run(run.run_id, of_type=set(events)).records
+        return {record.event_log_entry.step_key for record in records}
+
+    ours, failed = lookup.our_steps(instance, settings, run), steps_with(Event.STEP_FAILURE)
+    all_ended = ours <= steps_with(Event.STEP_SUCCESS, Event.STEP_SKIPPED)
+    return bool(ours and (all_ended or (failed and not failed & ours)))
+
+
+def _exported_since(instance: dg.DagsterInstance, settings: Settings, day: date, at: float) -> bool:
+    exports = lookup.materializations(instance, settings, lookup.EXPORTS, day)
+    return any(record.timestamp > at for record in exports)
+
+
+def cut_short(
+    instance: dg.DagsterInstance,
+    settings: Settings,
+    run: dg.DagsterRun,
+    cause: Cause,
+    text: str,
+    at: datetime,
+) -> Entry:
+    """For a run that may not reach its end. Only its last step can then clear its days."""
+    days, job = tags.days_of(run), run.job_name.removeprefix(settings.dagster.name(""))
+    entry = Entry("failed", at, job, days, run.run_id, text, cause, backfill=tags.is_backfill(run))
+    done = {e.step for e in journal.of_run(instance, settings, run.run_id) if e.kind == "done"}
+    if days and "export" in done:
+        entry.step = "models"
+    elif days:
+        entry.step, entry.resume_from = "export", "extract"
+        entry.wrong_data = tags.REPAIR in run.tags
+    return entry

@@ -1,0 +1,1 @@
+"""How the steps that `defs/` declares become ops, and tell Dagster the truth about each day."""

@@ -1,0 +1,68 @@
+"""The journal's entries for what a step did. Later steps and incidents both go by them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date
+from functools import partial
+
+import dagster as dg
+
+from orders_pipeline.chain.step import Step
+from orders_pipeline.days import describe
+from orders_pipeline.errors import Problem
+from orders_pipeline.runs import tags
+from orders_pipeline.runs.journal import Entry
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.outcome import Outcome
+
+
+def retrying(
+    op: dg.OpExecutionContext, context: Context, step: Step, failed: dict[date, Problem]
+) -> Entry:
+    """With the batches so far, so that the next attempt need not fetch them again."""
+    text = f"attempt {op.retry_number + 1} failed, retrying: {failed[max(failed)]}"
+    days, batch_ids = sorted(failed), dict(context.batch_ids)
+    return Entry(
+        "notice", context.clock(), step.name, days, context.run_id, text, batch_ids=batch_ids
+    )
+
+
+def of_outcome(
+    op: dg.OpExecutionContext, context: Context, step: Step, outcome: Outcome, seconds: float
+) -> Iterator[Entry]:
+    entry = partial(Entry, at=context.clock(), step=step.name, run_id=context.run_id)
+    if done := sorted(outcome.succeeded):
+        staged = [outcome.done[day].get("staged_orders", {}) for day in done]
+        invalid = sum(facts.get("quarantined", 0) for facts in staged)
+        yield entry(
+            "done",
+            days=done,
+            seconds=seconds,
+            records=invalid + sum(facts.get("rows", 0) for facts in staged),
+            invalid=invalid,
+            batch_ids={day: context.batch_ids[day] for day in done if day in context.batch_ids},
+        )
+        if context.repair and step.name == "export":
+            yield entry("news", days=done, text=f"reconcile mended: {op.run.tags[tags.REPAIR]}")
+
+    warnings = defaultdict(list)
+    for check in (check for check in outcome.checks if not check.passed and not check.blocks):
+        warnings[check.name].append(check)
+    for name, warned in warnings.items():
+        days, text = sorted(c.day for c in warned), f"warning from {name}: {warned[0].summary}"
+        context.say(f"{describe(days)}: {text}")
+        yield entry("notice", days=days, text=text)
+
+    alike = defaultdict(list)
+    for day, problem in sorted(outcome.failed.items()):
+        alike[problem.cause, problem.resume_from or step.name].append(day)
+    for (cause, resume_from), days in alike.items():
+        yield entry(
+            "failed",
+            days=days,
+            text=str(outcome.failed[days[-1]]),
+            cause=cause,
+            resume_from=resume_from,
+            backfill=tags.is_backfill(op.run),
+            wrong_data=context.repair and step.name != "models",
+        )

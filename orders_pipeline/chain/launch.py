@@ -1,0 +1,89 @@
+"""Launch the chain as real Dagster runs: in this process, or through the daemon."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from uuid import uuid4
+
+import dagster as dg
+
+from orders_pipeline.chain.step import Step
+from orders_pipeline.dagster_internals import backfills
+from orders_pipeline.dagster_internals.daemon import monitor_fails_foreign_runs
+from orders_pipeline.dagster_internals.runs import execute_here
+from orders_pipeline.days import describe, stretches
+from orders_pipeline.local.in_place import in_place, reap
+from orders_pipeline.runs import journal, tags
+from orders_pipeline.runs.journal import Entry
+from orders_pipeline.settings import Settings
+from orders_pipeline.step_names import STEPS, steps_from
+
+
+@dataclass
+class Launch:
+    backfill_url: str = ""  # if it went to the daemon
+    entries: list[Entry] = field(default_factory=list)  # if it ran here
+    unfinished: list[date] = field(default_factory=list)  # if it was stopped
+
+
+@dataclass(frozen=True)
+class Chain:
+    settings: Settings
+    steps: Sequence[Step]
+    job: dg.JobDefinition
+
+    def asset_keys(self, first_step: str = STEPS[0]) -> list[dg.AssetKey]:
+        steps = [step for step in self.steps if step.name in steps_from(first_step)]
+        return [key for step in steps for key in step.asset_keys]
+
+    def submit(
+        self,
+        instance: dg.DagsterInstance,
+        days: Sequence[date],
+        first_step: str = STEPS[0],
+        run_tags: Mapping[str, str] = {},
+    ) -> Launch:
+        urgent = {tags.PRIORITY: "10"} if len(days) == 1 else {}
+        assets, partitions = self.asset_keys(first_step), [str(day) for day in days]
+        backfill = backfills.submit(instance, self.job, assets, partitions, {**run_tags, **urgent})
+        return Launch(backfill_url=f"{self.settings.alerts.ui_url}/runs/b/{backfill}")
+
+    def run(
+        self,
+        instance: dg.DagsterInstance,
+        days: Sequence[date],
+        first_step: str,
+        run_tags: Mapping[str, str],
+        say: Callable[[str], None],
+        reverse: bool = False,
+    ) -> Launch:
+        """Here and now, unless Dagster would take such a run for a dead one."""
+        if not self.asset_keys(first_step):
+            return Launch()
+        if monitor_fails_foreign_runs(instance):
+            return self.submit(instance, days, first_step, run_tags)
+        reap(instance, self.settings)
+        launch = Launch()
+        groups = stretches(days, self.settings.schedule.days_per_run)[:: -1 if reverse else 1]
+        for number, group in enumerate(groups):
+            run_id = str(uuid4())
+            say(f"Run {run_id[:8]}: {describe(group)}, from {first_step}")
+            self._execute(instance, run_id, first_step, {**run_tags, **tags.for_days(group)})
+            launch.entries += journal.of_run(instance, self.settings, run_id)
+            run = instance.get_run_by_id(run_id)
+            if not (run and (run.is_success or _failed_for_a_reason(run))):
+                launch.unfinished = [day for left in groups[number:] for day in left]
+                break
+        return launch
+
+    def _execute(
+        self, instance: dg.DagsterInstance, run_id: str, first_step: str, run_tags: dict[str, str]
+    ) -> None:
+        assets = None if first_step == STEPS[0] else self.asset_keys(first_step)
+        with in_place(self.settings, run_id) as own_tags:
+            location = self.settings.dagster.location
+            execute_here(instance, location, self.job, assets, run_id, run_tags | own_tags)
+
+
+def _failed_for_a_reason(run: dg.DagsterRun) -> bool:
+    return run.status == dg.DagsterRunStatus.FAILURE and tags.is_explained(run)

@@ -1,0 +1,65 @@
+"""dbt's command line, through dagster-dbt, for the models and tests that users add."""
+
+import io
+import os
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import msgspec
+from dagster_dbt import DbtCliResource, DbtProject
+from packaging.version import Version
+
+from orders_pipeline.dbt.graph import Node
+from orders_pipeline.dbt.project import Project, build_command
+from orders_pipeline.dbt.results import Result, problem_from
+from orders_pipeline.errors import Cause
+from orders_pipeline.warehouse import Warehouse
+
+
+class DbtCli(DbtCliResource):
+    @classmethod
+    def of(cls, project: DbtProject) -> "DbtCli":
+        beside_python = shutil.which("dbt", path=Path(sys.executable).parent)
+        return cls(project_dir=project, dbt_executable=beside_python or "dbt")  # type: ignore[arg-type]
+
+    @cached_property
+    def _cli_version(self) -> Version:
+        """The stock one runs `dbt --version`, which asks the package index."""
+        return Version(version("dbt-core"))
+
+    def build(
+        self,
+        project: Project,
+        warehouse: Warehouse,
+        say: Callable[[str], None],
+        nodes: Sequence[Node],
+        **variables: Any,
+    ) -> list[Result]:
+        os.environ.update(warehouse.dbt_variables())  # `cli` passes on only this environment
+        args = [*build_command(nodes), "--no-use-colors", "--vars", project.variables(**variables)]
+        target = project.settings.data_dir / "tmp" / f"dbt-{uuid4().hex}"
+
+        def attempt() -> list[Result]:
+            invocation = self.cli(args, raise_on_error=False, target_path=target)
+            with redirect_stdout(io.StringIO()):  # it prints every line that dbt logs
+                events = list(invocation.stream_raw_events())
+            for event in (event for event in events if event.is_result_event):
+                say(str(event))
+            errors = [str(event) for event in events if event.raw_event["info"]["level"] == "error"]
+            problem = problem_from(" ".join(errors or map(str, events[-3:])) or "dbt did not start")
+            if problem.cause == Cause.WAREHOUSE or not (target / "run_results.json").exists():
+                raise problem
+            results = invocation.get_artifact("run_results.json")["results"]
+            return msgspec.convert(results, list[Result])
+
+        try:
+            return warehouse.patiently(attempt)
+        finally:
+            shutil.rmtree(target, ignore_errors=True)

@@ -1,0 +1,65 @@
+"""The jobs that compare recent days with the source, and repair those that differ."""
+
+from typing import Any
+
+import dagster as dg
+
+from orders_pipeline.chain.launch import Chain
+from orders_pipeline.chain.side_jobs import side_job
+from orders_pipeline.days import ONE_DAY, describe, span
+from orders_pipeline.defs.resources import Resources
+from orders_pipeline.defs.specs import Specs
+from orders_pipeline.operations import reconcile
+from orders_pipeline.runs import tags
+
+ASSET = "ops/reconciliation"
+
+
+def definitions(specs: Specs, resources: Resources, chain: Chain) -> dg.Definitions:
+    settings = specs.settings
+    if not settings.source.window.created_since:
+        return dg.Definitions()
+    return dg.Definitions.merge(
+        dg.Definitions([specs.operational(ASSET, "The facts, compared with the source.")]),
+        _comparison(specs, resources, chain, "counts", settings.reconcile.counts_days),
+        _comparison(specs, resources, chain, "contents", settings.reconcile.contents_days),
+    )
+
+
+def _comparison(
+    specs: Specs, resources: Resources, chain: Chain, what: str, days: int
+) -> dg.Definitions:
+    names = specs.settings.dagster
+    description = f"The {what} of the last {days} days agree with the source."
+
+    @dg.multi_asset_check(
+        name=names.name(f"orders_compare_{what}"),
+        specs=[dg.AssetCheckSpec(f"{what}_agree", asset=specs.key(ASSET), description=description)],
+        required_resource_keys=resources.resource_keys,
+        retry_policy=specs.retries(),
+        op_tags=tags.of_ops(specs.settings),
+    )
+    def compare(context: dg.AssetCheckExecutionContext) -> Any:
+        op = context.op_execution_context
+        with side_job(op, resources, f"reconcile_{what}") as ours, ours.connect() as source:
+            last = ours.settings.due_day(ours.clock())
+            # A day that was never published is the nightly run's to catch up.
+            dates = reconcile.published_days(ours) & set(span(last - (days - 1) * ONE_DAY, last))
+            results = reconcile.reconcile(ours, source, sorted(dates), deep=what == "contents")
+        if not (wrong := [result for result in results if result.differs]):
+            return dg.AssetCheckResult(passed=True, metadata={"days": len(results)})
+        repair_tags, wrong_days = reconcile.repair_tags(wrong), [result.day for result in wrong]
+        repair = chain.submit(context.instance, wrong_days, run_tags=repair_tags)
+        return dg.AssetCheckResult(
+            passed=False,
+            description=f"Repairing {describe(wrong_days)}: {repair_tags[tags.REPAIR]}",
+            metadata={"repair": dg.MetadataValue.url(repair.backfill_url)},
+        )
+
+    job = dg.define_asset_job(
+        names.name(f"reconcile_{what}"),
+        dg.AssetSelection.checks(compare),
+        description=f"Compare the last {days} days with the source, and repair them.",
+        executor_def=dg.in_process_executor,
+    )
+    return dg.Definitions(asset_checks=[compare], jobs=[job])

@@ -1,0 +1,155 @@
+"""The source, the lake, the warehouse and Slack. Their secrets stay in the settings, unseen."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import dagster as dg
+from pydantic import Field, PrivateAttr
+
+from orders_pipeline.days import Clock
+from orders_pipeline.dbt.project import Project
+from orders_pipeline.errors import UsageError
+from orders_pipeline.lake import Lake, open_lake
+from orders_pipeline.local.instance import keep_demo_apart
+from orders_pipeline.runs import tags
+from orders_pipeline.settings import Settings
+from orders_pipeline.sources import Source, connected_source
+from orders_pipeline.steps.context import Context
+from orders_pipeline.warehouse import Warehouse, open_warehouse
+
+FIXED = "Set in the settings; a run cannot change it."
+
+
+def _with(settings: Settings, section: str, **values: Any) -> Settings:
+    changed = getattr(settings, section).model_copy(update=values)
+    return settings.model_copy(update={section: changed})
+
+
+def _refuse_other_address(shown: str, configured: str) -> None:
+    """The UI has no login, and credentials must not follow an address that is typed into it."""
+    if shown != configured:
+        raise UsageError(f"a run cannot change {configured} to {shown}; change the settings")
+
+
+def _source_address(settings: Settings) -> str:
+    return f"{settings.source.kind} at {settings.source.url or 'the demo shop'}"
+
+
+def _lake_address(settings: Settings) -> str:
+    return settings.lake.url or str(settings.data_dir / "lake")
+
+
+class SourceResource(dg.ConfigurableResource[Any]):
+    """The shop's API."""
+
+    settings: dg.ResourceDependency[Settings]
+    address: str = Field(description=FIXED)
+    concurrency: int = Field(description="Requests at a time.", ge=1, le=64)
+    timeout_seconds: float = Field(gt=0)
+
+    def connect(self) -> AbstractContextManager[Source]:
+        _refuse_other_address(self.address, _source_address(self.settings))
+        tuned = {"concurrency": self.concurrency, "timeout_seconds": self.timeout_seconds}
+        return connected_source(_with(self.settings, "source", **tuned))
+
+
+class LakeResource(dg.ConfigurableResource[Any]):
+    """A folder, or S3 through dagster-aws."""
+
+    settings: dg.ResourceDependency[Settings]
+    address: str = Field(description=FIXED)
+    _lake: Lake | None = PrivateAttr(None)
+
+    def open(self) -> Lake:
+        _refuse_other_address(self.address, _lake_address(self.settings))
+        self._lake = self._lake or open_lake(self.settings)
+        return self._lake
+
+
+class WarehouseResource(dg.ConfigurableResource[Any]):
+    """Redshift, Postgres or DuckDB."""
+
+    settings: dg.ResourceDependency[Settings]
+    address: str = Field(description=FIXED)
+    statement_timeout_seconds: float = Field(gt=0)
+    _warehouse: Warehouse | None = PrivateAttr(None)
+
+    def open(self, say: Callable[[str], None] = lambda _: None) -> Warehouse:
+        timeout = {"statement_timeout_seconds": self.statement_timeout_seconds}
+        warehouse = self._warehouse or open_warehouse(_with(self.settings, "warehouse", **timeout))
+        _refuse_other_address(self.address, warehouse.describe())
+        self._warehouse, warehouse.say = warehouse, say
+        return warehouse
+
+
+class AlertChannelsResource(dg.ConfigurableResource[Any]):
+    """Where incidents are posted, through dagster-slack. A blank channel is off."""
+
+    settings: dg.ResourceDependency[Settings]
+    failure_channel: str
+    retry_channel: str
+
+    def routed(self) -> Settings:
+        channels = {"failure_channel": self.failure_channel, "retry_channel": self.retry_channel}
+        return _with(self.settings, "slack", **channels)
+
+
+@dataclass
+class Resources:
+    settings: Settings
+    project: Project
+    clock: Clock
+    echo: Callable[[str], None]  # a command's terminal, beside the run's log
+
+    @cached_property
+    def by_key(self) -> dict[str, Any]:
+        settings = self.settings
+        resources = {
+            "source": SourceResource(
+                settings=settings,
+                address=_source_address(settings),
+                concurrency=settings.source.concurrency,
+                timeout_seconds=settings.source.timeout_seconds,
+            ),
+            "lake": LakeResource(settings=settings, address=_lake_address(settings)),
+            "warehouse": WarehouseResource(
+                settings=settings,
+                address=open_warehouse(settings).describe(),
+                statement_timeout_seconds=settings.warehouse.statement_timeout_seconds,
+            ),
+            "slack": AlertChannelsResource(
+                settings=settings,
+                failure_channel=settings.slack.channel("failure", settings.env),
+                retry_channel=settings.slack.channel("retry", settings.env),
+            ),
+        }
+        return {self.key(name): resource for name, resource in resources.items()}
+
+    def key(self, name: str) -> str:
+        return self.settings.dagster.name(f"orders_{name}")
+
+    @property
+    def resource_keys(self) -> set[str]:
+        return set(self.by_key)
+
+    def routed(self, resources: Any) -> Settings:
+        """The settings, with the channels that a sensor's or an op's resources name."""
+        channels: AlertChannelsResource = getattr(resources, self.key("slack"))
+        return channels.routed()
+
+    def context(self, op: dg.OpExecutionContext) -> Context:
+        def say(message: str) -> None:
+            self.echo(message)
+            op.log.info(message)
+
+        keep_demo_apart(op.instance, self.settings)
+        context = Context(self.routed(op.resources), op.run.run_id, self.clock, say)
+        context.repair = tags.REPAIR in op.run.tags
+        context.dbt = self.project
+        context.connect = getattr(op.resources, self.key("source")).connect
+        context.lake = getattr(op.resources, self.key("lake")).open()
+        context.warehouse = getattr(op.resources, self.key("warehouse")).open(say)
+        return context

@@ -1,0 +1,88 @@
+"""What the specs of all steps have in common."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import dagster as dg
+
+from orders_pipeline.dbt.project import Project
+from orders_pipeline.dbt.specs import dbt_specs
+from orders_pipeline.schema import Column
+from orders_pipeline.step_names import StepName
+from orders_pipeline.warehouse.tables import Table, Tables
+
+
+def column_schema(columns: Iterable[Column]) -> dict[str, dg.TableSchema]:
+    listed = [dg.TableColumn(c.name, c.sql_type, c.description) for c in columns]
+    return {"dagster/column_schema": dg.TableSchema(listed)} if listed else {}
+
+
+class Specs:
+    """Keys use the default schema names, so that history survives a change of settings."""
+
+    def __init__(self, project: Project) -> None:
+        self.project, self.settings = project, project.settings
+        self.tables = Tables(self.settings)
+        self.lake_kind = "s3" if self.settings.lake_is_s3 else "file"
+        self.partitions = dg.DailyPartitionsDefinition(
+            start_date=str(self.settings.start_date), timezone=self.settings.timezone
+        )
+        self._dbt = dbt_specs(project, self.partitions)
+
+    def key(self, name: str) -> dg.AssetKey:
+        return dg.AssetKey(self.settings.dagster.key(*name.split("/")))
+
+    def asset(
+        self,
+        name: str,
+        description: str,
+        deps: Iterable[dg.AssetKey] = (),
+        kinds: Iterable[str] = (),
+        columns: Iterable[Column] = (),
+    ) -> dg.AssetSpec:
+        """One with a partition per day."""
+        return dg.AssetSpec(
+            self.key(name),
+            description=description,
+            deps=deps,
+            group_name=self.settings.dagster.name("orders"),
+            owners=self.settings.owners,
+            kinds=set(kinds),
+            metadata=column_schema(columns),
+            partitions_def=self.partitions,
+        )
+
+    def table(self, table: Table, deps: Iterable[dg.AssetKey]) -> dg.AssetSpec:
+        name = f"{table.role}/{table.name}"
+        return self.asset(name, table.description, deps, [self.settings.engine], table.columns)
+
+    def check(self, name: str, asset: str, description: str, blocking: bool) -> dg.AssetCheckSpec:
+        """One with a result per day."""
+        return dg.AssetCheckSpec(
+            name,
+            asset=self.key(asset),
+            description=description,
+            blocking=blocking,
+            partitions_def=self.partitions,
+        )
+
+    def operational(self, name: str, description: str, **more: Any) -> dg.AssetSpec:
+        """An asset that shows how the pipeline itself is doing."""
+        return dg.AssetSpec(
+            self.key(name),
+            description=description,
+            group_name=self.settings.dagster.name("operations"),
+            owners=self.settings.owners,
+            **more,
+        )
+
+    def dbt_models(self, step: StepName) -> dict[str, dg.AssetSpec]:
+        return {node.id: self._dbt.assets[node.id] for node in self.project.graph.models(step)}
+
+    def dbt_tests(self, step: StepName) -> list[dg.AssetCheckSpec]:
+        return [self._dbt.checks[node.id] for node in self.project.graph.tests(step)]
+
+    def retries(self, step: StepName | None = None) -> dg.RetryPolicy:
+        """Only a transient fault is retried."""
+        retries, delay = self.settings.retries.of(step)
+        return dg.RetryPolicy(retries, delay, dg.Backoff.EXPONENTIAL)

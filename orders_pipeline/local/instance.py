@@ -1,0 +1,30 @@
+"""Find the Dagster instance that a command works with."""
+
+import os
+
+import dagster as dg
+
+from orders_pipeline.dagster_internals.state import recall, remember
+from orders_pipeline.errors import UsageError
+from orders_pipeline.local.storage import instance_in
+from orders_pipeline.settings import Settings
+
+
+def open_instance(settings: Settings) -> dg.DagsterInstance:
+    if not os.environ.get("DAGSTER_HOME"):
+        return instance_in(settings.data_dir / "dagster")
+    instance = dg.DagsterInstance.get()
+    keep_demo_apart(instance, settings)
+    return instance
+
+
+def keep_demo_apart(instance: dg.DagsterInstance, settings: Settings) -> None:
+    """With DAGSTER_HOME set, a demo's green days could otherwise pass for the real shop's."""
+    kind, stored = "demo" if settings.is_demo else "real", recall(instance, settings, "data")
+    if not stored:
+        remember(instance, settings, "data", kind)
+    elif stored != kind:
+        raise UsageError(
+            f"DAGSTER_HOME holds runs on {stored} data, and these settings are for {kind} data; "
+            "unset it, or point it elsewhere"
+        )

@@ -1,0 +1,138 @@
+"""Dagster's state in SQLite under the pipeline's home. This subclasses its non-public storage."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+import sqlalchemy
+import yaml
+from dagster._core.instance.ref import InstanceRef
+from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
+from dagster._core.storage.event_log.polling_event_watcher import SqlPollingEventWatcher
+from dagster._core.storage.runs import SqliteRunStorage
+from dagster._serdes import ConfigurableClassData
+
+from orders_pipeline.dagster_internals.state import file_lock
+from orders_pipeline.settings import load_settings
+from orders_pipeline.settings.model import shipped
+
+# A command's output belongs on its terminal, and capturing it would cost two processes.
+NO_CAPTURE = {
+    "module": "dagster._core.storage.noop_compute_log_manager",
+    "class": "NoOpComputeLogManager",
+}
+
+
+def _pooled_engine(url: str) -> sqlalchemy.Engine:
+    engine = sqlalchemy.create_engine(url, connect_args={"timeout": 60}, max_overflow=-1)
+    # With the write-ahead log this is still safe against a crash, and needs no fsync per event.
+    sqlalchemy.event.listen(engine, "connect", lambda c, _: c.execute("pragma synchronous = 1"))
+    return engine
+
+
+class EventLog(ConsolidatedSqliteEventLogStorage):
+    """Dagster reopens SQLite and re-reads its schema for each event; a backfill has thousands."""
+
+    @cached_property
+    def _engine(self) -> sqlalchemy.Engine:
+        return _pooled_engine(self._conn_string)
+
+    def _connect(self) -> Any:
+        return self._engine.begin()
+
+    @cached_property
+    def _tables(self) -> set[str]:
+        return set(sqlalchemy.inspect(self._engine).get_table_names())
+
+    def has_table(self, table_name: str) -> bool:
+        return table_name in self._tables
+
+    def _has_asset_key_index_cols_on_connection(self, conn: Any) -> bool:
+        return True
+
+    # The stock watcher waits for the main file to change, which an open connection puts off.
+    @cached_property
+    def _poller(self) -> SqlPollingEventWatcher:
+        return SqlPollingEventWatcher(self)
+
+    def watch(self, run_id: str, cursor: str | None, callback: Any) -> None:
+        self._poller.watch_run(run_id, cursor, callback)
+
+    def end_watch(self, run_id: str, handler: Any) -> None:
+        self._poller.unwatch_run(run_id, handler)
+
+    def dispose(self) -> None:
+        self._poller.close()
+        self._engine.dispose()
+
+
+class Runs(SqliteRunStorage):
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> SqliteRunStorage:  # type: ignore[override]
+        return cls.from_local(inst_data=inst_data, **config_value)
+
+    @cached_property
+    def _engine(self) -> sqlalchemy.Engine:
+        return _pooled_engine(self._conn_string)
+
+    def connect(self) -> Any:
+        return self._engine.begin()
+
+    def dispose(self) -> None:
+        self._engine.dispose()
+
+
+def _configured(module: str, name: str, **config: Any) -> ConfigurableClassData:
+    return ConfigurableClassData(module, name, yaml.dump(config))
+
+
+def _storage_under(folder: Path) -> dict[str, Any]:
+    defaults: dict[str, Any] = dict(InstanceRef.config_defaults(str(folder)))
+    defaults["run_storage"] = _configured(__name__, "Runs", base_dir=str(folder / "history"))
+    defaults["event_log_storage"] = _configured(
+        __name__, "EventLog", base_dir=str(folder / "history")
+    )
+    parts = {
+        name: {
+            "module_name": data.module_name,
+            "class_name": data.class_name,
+            "config_yaml": data.config_yaml,
+        }
+        for name in ("run_storage", "event_log_storage", "schedule_storage")
+        if (data := defaults[name])
+    }
+    defaults["storage"] = _configured(
+        "dagster._core.storage.legacy_storage", "CompositeStorage", **parts
+    )
+    if not (folder / "ready").exists():
+        with file_lock(folder / "ready.lock"):  # two first runs would both create the tables
+            defaults["storage"].rehydrate().event_log_storage.dispose()
+            (folder / "ready").touch()
+    return defaults
+
+
+class HomeInstance(dg.DagsterInstance):
+    """Named in dagster.yaml. Without it, `dagster dev` forgets everything when it exits."""
+
+    @staticmethod
+    def config_schema() -> dict[str, Any]:
+        return {}
+
+    @staticmethod
+    def config_defaults(base_dir: str) -> Mapping[str, Any]:
+        ours = Path(base_dir) if (Path(base_dir) / "ready.lock").exists() else None
+        return _storage_under(ours or load_settings().data_dir / "dagster")
+
+
+def instance_in(folder: Path) -> dg.DagsterInstance:
+    """The instance that `dagster dev` would open, for a command."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "ready.lock").touch()
+    reference = InstanceRef.from_dir(
+        str(folder),
+        config_dir=str(shipped("dagster.yaml").parent),
+        overrides={"compute_logs": NO_CAPTURE},
+    )
+    return dg.DagsterInstance.from_ref(reference)

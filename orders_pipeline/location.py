@@ -1,0 +1,11 @@
+"""The pipeline as a code location of its own, which is what `dagster dev` loads."""
+
+import dagster as dg
+
+from orders_pipeline import definitions
+
+
+@dg.definitions
+def defs() -> dg.Definitions:
+    # With no neighbours to mind: a process per step costs seconds each, and a warm dbt.
+    return dg.Definitions.merge(definitions.defs(), dg.Definitions(executor=dg.in_process_executor))

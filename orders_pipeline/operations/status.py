@@ -1,0 +1,63 @@
+"""Each day's state, from the ledger and from what Dagster knows."""
+
+from dataclasses import dataclass
+from datetime import date
+
+import dagster as dg
+
+from orders_pipeline.alerts.incidents import Incident
+from orders_pipeline.errors import Cause
+from orders_pipeline.runs import lookup, tags
+from orders_pipeline.settings import Settings
+from orders_pipeline.steps import ledger
+from orders_pipeline.warehouse import Warehouse
+from orders_pipeline.warehouse.setup import is_set_up
+
+
+@dataclass
+class Day:
+    day: date
+    state: str = "missing"
+    published: bool = False
+    rows: int | None = None
+    quarantined: int | None = None
+    seconds: float | None = None  # from the start of the fetch to the load
+    note: str = ""
+
+
+def from_ledger(warehouse: Warehouse, patience: float | None = None) -> dict[date, Day]:
+    days: dict[date, Day] = {}
+    with warehouse.reading(patience) as db:
+        if not is_set_up(warehouse, db):
+            return days
+        counts = dict(db.tuples("select order_day, count(*) from {marts}.fct_orders group by 1"))
+        for day, quarantined, began, loaded in db.tuples(
+            "select batch_day, quarantined, began_at, _load_ts from {ops}.loads order by _batch_id"
+        ):
+            seconds = round((loaded - began).total_seconds(), 1)
+            days[day] = Day(day, "published", True, counts.get(day, 0), quarantined, seconds)
+        for day, reasons in ledger.blocked_days(db).items():
+            blocked = days.setdefault(day, Day(day))
+            blocked.state, blocked.note = "blocked", reasons
+    return days
+
+
+def add_activity(
+    days: dict[date, Day],
+    instance: dg.DagsterInstance,
+    settings: Settings,
+    incidents: list[Incident],
+) -> None:
+    for incident in (i for i in incidents if i.cause not in (Cause.LATE, Cause.SLOW)):
+        for trouble in (trouble for trouble in incident.troubles if trouble.run_id):
+            if (
+                trouble.day
+                and (day := days.setdefault(trouble.day, Day(trouble.day))).state != "blocked"
+            ):
+                where = "" if incident.cause == Cause.KILLED else f"at {trouble.step}: "
+                day.state, day.note = "failed", where + incident.evidence
+    for record in lookup.unfinished(instance, settings):
+        for active in tags.days_of(record.dagster_run):
+            day = days.setdefault(active, Day(active))
+            day.state = "running" if record.dagster_run.status in lookup.WORKING else "queued"
+            day.note = f"run {record.dagster_run.run_id[:8]}"

@@ -1,0 +1,172 @@
+"""After a run: is the day whole and right in every layer, from raw to the export?"""
+
+from collections.abc import Iterator
+from datetime import UTC, date, timedelta
+from typing import Any
+
+import dagster as dg
+
+from orders_pipeline import rules
+from orders_pipeline.errors import Problem
+from orders_pipeline.operations.doctor import Finding
+from orders_pipeline.runs import lookup
+from orders_pipeline.steps import ledger
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.export import export_key
+from orders_pipeline.steps.gate.overrides import OVERRIDDEN
+from orders_pipeline.warehouse import Session, Sql
+from orders_pipeline.warehouse.base import Row
+from orders_pipeline.warehouse.duckdb import scratch_engine
+from orders_pipeline.warehouse.setup import is_set_up
+
+MAX_AGE = timedelta(hours=24)
+SUMS = {
+    "fct_orders": """select currency, count(*), sum(total), sum(refunded) from {rows}
+        group by 1 order by 1""",
+    # Lines carry no currency. This sum is only a checksum.
+    "fct_order_lines": "select count(*), sum(amount) from {rows}",
+}
+
+
+def _finding(check: str, passed: object, found: str, action: str) -> Finding:
+    return Finding(check, "ok", found) if passed else Finding(check, "fail", found, action)
+
+
+def verify(context: Context, instance: dg.DagsterInstance, day: date) -> list[Finding]:
+    rerun = f"orders run --date {day}"
+    run = lookup.newest_for(instance, context.settings, day)
+    # A run over many days fails if any of them does, so ask after this one.
+    exports = lookup.materializations(instance, context.settings, lookup.EXPORTS, day)
+    finished = run and any(record.run_id == run.run_id for record in exports)
+    state = f"{run.run_id[:8]} is {run.status.value.lower()}" if run else "none covers the day"
+    findings = [
+        _finding("run", run and (run.is_success or finished), state, f"orders logs --date {day}")
+    ]
+    with context.warehouse.reading() as db:
+        newest = "select * from {ops}.loads where batch_day = {day} order by _batch_id desc limit 1"
+        loads = db.rows(newest, day=day) if is_set_up(context.warehouse, db) else []
+        if not loads:
+            return [*findings, Finding("published", "fail", f"{day} is not published", rerun)]
+        findings += _ledger(context, db, day, loads[0], rerun)
+        findings += _layers(context, db, day, loads[0], rerun)
+    return findings
+
+
+def _ledger(context: Context, db: Session, day: date, load: Row, rerun: str) -> Iterator[Finding]:
+    least = context.settings.checks.min_rows
+    placed = db.value("select count(*) from {marts}.fct_orders where order_day = {day}", day=day)
+    found = f"{placed:,} orders placed; checks.min_rows is {least:,}"
+    yield _finding("row count", placed >= least, found, f"orders reconcile --from {day} --to {day}")
+
+    age = context.clock() - db.value("select max(_load_ts) from {ops}.loads").replace(tzinfo=UTC)
+    found = f"the last load was {age.total_seconds() / 3600:.1f} h ago"
+    yield _finding("freshness", age < MAX_AGE, found, "orders doctor")
+
+    blocked = ledger.blocked_days(db).get(day)
+    found = (
+        f"a newer batch is blocked: {blocked}" if blocked else "the published batch passed the gate"
+    )
+    yield _finding("tests", not blocked, found, f"orders failures --date {day}")
+
+    doubled = db.value(
+        """select count(*) from (
+            select order_id from {marts}.fct_orders where order_id in
+                (select order_id from {marts}.fct_orders where order_day = {day})
+            group by order_id having count(*) > 1
+            union all select order_id from {marts}.fct_order_lines where order_day = {day}
+            group by order_id, line_id having count(*) > 1) as doubled""",
+        day=day,
+    )
+    yield _finding("duplicates", not doubled, f"{doubled:,} duplicate keys", rerun)
+
+
+def _agree(check: str, ours: list[Any], theirs: list[Any], action: str) -> Finding:
+    def show(rows: list[Any]) -> str:
+        return (
+            "; ".join(" ".join(str(value) for value in row if value is not None) for row in rows)
+            or "no rows"
+        )
+
+    found = f"agree: {show(ours)}" if ours == theirs else f"{show(ours)}, but {show(theirs)}"
+    return _finding(check, ours == theirs, found, action)
+
+
+def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> Iterator[Finding]:
+    batch = {"id": load["_batch_id"]}
+    if db.value("select count(*) from {ops}.batches where _batch_id = {id}", **batch):
+        ((raw, unusable, lost),) = db.tuples(
+            """select (select count(*) from {raw}.orders where _batch_id = {id}),
+            (select count(*) from {ops}.quarantine
+                where _batch_id = {id} and reason not like {overridden}),
+            (select count(*) from {staging}.int_orders_dedup d
+                left join (select order_id, updated_at, _ingested_at, total, refunded
+                    from {marts}.fct_orders
+                    union all select order_id, updated_at, _ingested_at, total, refunded
+                    from {ops}.deleted_orders) f on f.order_id = d.order_id
+                where d._batch_id = {id}
+                    and not exists (select 1 from {ops}.quarantine q
+                        where q._batch_id = {id} and q._record = d._record)
+                    and (f.order_id is null or (f._ingested_at = d._ingested_at
+                        and (f.total <> d.total or f.refunded <> d.refunded))))""",
+            overridden=f"{OVERRIDDEN}%",
+            **batch,
+        )
+        found = (
+            "fetched {fetched:,} = published {published:,} + superseded {superseded:,} "
+            "+ quarantined {quarantined:,}"
+        ).format(**load)
+        if missing := load["fetched"] - raw - unusable:
+            found += f"; {missing:,} are not in raw"
+        found += f"; {lost:,} are missing or differ in the facts" * bool(lost)
+        yield _finding("raw to facts", not (missing or lost), found, rerun)
+    else:
+        yield Finding(
+            "raw to facts", "ok", "not compared: the batch is past retention.staging_days"
+        )
+
+    def on_day(table: str) -> str:
+        return db.sql(
+            f"(select * from {{marts}}.{table} where order_day = {{day}}) as rows_of_day", day=day
+        )
+
+    orders = on_day("fct_orders")
+    if context.settings.source.has_lines:
+        uneven = db.value(
+            """select count(*) from {orders} left join (select order_id, sum(amount) as amount
+                from {marts}.fct_order_lines where order_day = {day} group by 1) l using (order_id)
+            where subtotal <> coalesce(l.amount, 0)
+                and order_id not in (select order_id from {ops}.overrides where action = 'kept')""",
+            orders=orders,
+            day=day,
+        )
+        yield _finding(
+            "facts to lines", not uneven, f"{uneven:,} orders differ from their lines", rerun
+        )
+
+    reported = any(
+        c.table == "sales_report"
+        for c in context.warehouse.catalog(db, [context.settings.schemas.marts])
+    )
+    yield _agree(
+        "facts to report",
+        db.tuples(
+            SUMS["fct_orders"],
+            rows=Sql(f"{orders} where {rules.IS_SALE}"),
+        ),
+        db.tuples(
+            "select currency, orders, gross, refunded from {rows} where orders > 0 order by 1",
+            rows=on_day("sales_report"),
+        )
+        if reported
+        else [],
+        f"{rerun} --from-step report",
+    )
+    with scratch_engine(context.settings) as (scratch, folder):
+        for table, sums in SUMS.items():
+            check, action = f"{table} to export", f"{rerun} --from-step export"
+            try:
+                file = context.lake.local_copy(export_key(table, day), folder)
+                exported = scratch.tuples(sums, rows=scratch.sql("read_parquet({file})", file=file))
+                yield _agree(check, db.tuples(sums, rows=on_day(table)), exported, action)
+            except Problem as problem:
+                yield Finding(check, "fail", str(problem), action)

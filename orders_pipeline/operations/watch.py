@@ -1,0 +1,60 @@
+"""What each of the three sensors does in a tick, and `orders notify` all at once."""
+
+from datetime import datetime
+
+import dagster as dg
+
+from orders_pipeline.alerts import crashes, incidents
+from orders_pipeline.alerts.incidents import State
+from orders_pipeline.alerts.lateness import notice_lateness, notice_slow_runs
+from orders_pipeline.alerts.notify import beat, incident_pass
+from orders_pipeline.local.in_place import reap
+from orders_pipeline.operations.pause import keep_in_step
+from orders_pipeline.settings import Settings
+
+
+def failure(
+    instance: dg.DagsterInstance, settings: Settings, now: datetime, run: dg.DagsterRun
+) -> State:
+    crashes.record(instance, settings, run.run_id)
+    with incident_pass(instance, settings, now) as state:
+        return state
+
+
+def lateness(instance: dg.DagsterInstance, settings: Settings, now: datetime) -> State:
+    with incident_pass(instance, settings, now) as state:
+        notice_slow_runs(state, instance, settings, now)
+        notice_lateness(state, instance, settings, now)
+    return state
+
+
+def alerts(instance: dg.DagsterInstance, settings: Settings, now: datetime) -> State:
+    reap(instance, settings)
+    keep_in_step(instance, settings, now)
+    with incident_pass(instance, settings, now) as state:
+        state.last_pass = now
+    return _with_heartbeat(instance, settings, state)
+
+
+def _with_heartbeat(instance: dg.DagsterInstance, settings: Settings, state: State) -> State:
+    """Only a pass that has completed checks in."""
+    if (error := beat(settings)) != state.heartbeat_error:
+        with incidents.editing(instance, settings) as state:
+            state.heartbeat_error = error
+    return state
+
+
+def find_crashes(instance: dg.DagsterInstance, settings: Settings) -> None:
+    """For a command: with no daemon, no sensor has heard of them."""
+    reap(instance, settings)
+    crashes.record_recent(instance, settings, incidents.load(instance, settings).read_until)
+
+
+def everything(instance: dg.DagsterInstance, settings: Settings, now: datetime) -> State:
+    find_crashes(instance, settings)
+    keep_in_step(instance, settings, now)
+    with incident_pass(instance, settings, now) as state:
+        notice_slow_runs(state, instance, settings, now)
+        notice_lateness(state, instance, settings, now)
+        state.last_pass = now
+    return _with_heartbeat(instance, settings, state)

@@ -1,0 +1,66 @@
+"""Find our runs among those of a Dagster instance, which other teams may share."""
+
+from datetime import date
+
+import dagster as dg
+
+from orders_pipeline.dagster_internals.runs import planned_steps
+from orders_pipeline.runs import tags
+from orders_pipeline.settings import Settings
+
+CHAIN_JOB = "orders_chain"
+FACTS = ("marts", "fct_orders")
+EXPORTS = ("lake", "exports")
+
+Status = dg.DagsterRunStatus
+WORKING = [Status.STARTING, Status.STARTED, Status.CANCELING]
+UNFINISHED = [Status.QUEUED, Status.NOT_STARTED, *WORKING]
+
+
+def our_steps(instance: dg.DagsterInstance, settings: Settings, run: dg.DagsterRun) -> set[str]:
+    ours = tags.of_ops(settings).items()
+    return {key for key, found in planned_steps(instance, run).items() if ours <= found.items()}
+
+
+def is_ours(instance: dg.DagsterInstance, settings: Settings, run: dg.DagsterRun) -> bool:
+    """A run of any job is ours if it executes one of our ops."""
+    is_chain = run.job_name == settings.dagster.name(CHAIN_JOB)
+    return is_chain or bool(our_steps(instance, settings, run))
+
+
+def records(
+    instance: dg.DagsterInstance, settings: Settings, wanted: dg.RunsFilter
+) -> list[dg.RunRecord]:
+    """Oldest first."""
+    found = instance.get_run_records(wanted, ascending=True)
+    return [record for record in found if is_ours(instance, settings, record.dagster_run)]
+
+
+def unfinished(instance: dg.DagsterInstance, settings: Settings) -> list[dg.RunRecord]:
+    return records(instance, settings, dg.RunsFilter(statuses=UNFINISHED))
+
+
+def newest_for(
+    instance: dg.DagsterInstance, settings: Settings, day: date | None
+) -> dg.DagsterRun | None:
+    cursor = None
+    while runs := instance.get_runs(limit=200, cursor=cursor):
+        for run in runs:
+            days = tags.days_of(run)
+            if days and day in (None, *days) and is_ours(instance, settings, run):
+                return run
+        cursor = runs[-1].run_id
+    return None
+
+
+def materializations(
+    instance: dg.DagsterInstance, settings: Settings, asset: tuple[str, ...], day: date
+) -> list[dg.EventLogRecord]:
+    """The latest ones of that very day, newest first."""
+    key = dg.AssetKey(settings.dagster.key(*asset))
+    wanted = dg.AssetRecordsFilter(key, asset_partitions=[str(day)])
+    return list(instance.fetch_materializations(wanted, limit=20).records)
+
+
+def is_published(instance: dg.DagsterInstance, settings: Settings, day: date) -> bool:
+    return bool(materializations(instance, settings, FACTS, day))

@@ -1,0 +1,96 @@
+"""The gate: run every check, keep the failing rows, and store a verdict with each batch."""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import date
+from functools import partial
+
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.gate import dbt_tests, failures
+from orders_pipeline.steps.gate.findings import Finding, summary
+from orders_pipeline.steps.gate.overrides import Overrides
+from orders_pipeline.steps.gate.own_checks import History, own_severities
+from orders_pipeline.steps.ledger import store_verdict
+from orders_pipeline.steps.outcome import CheckResult, Outcome, out_of_order
+from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse.base import Row
+
+
+def quality(context: Context, days: list[date]) -> Outcome:
+    """Every check runs, whichever of them a run has selected."""
+    outcome = Outcome()
+    wanted = outcome.each(days, context.batch_id)
+    with context.ready_warehouse.reading() as db:
+        ready = [batch["_batch_id"] for batch in _transformed(db, list(wanted.values()))]
+    if ready:
+        outcome.add(context.warehouse.write(partial(_judge, context, ready)))
+    for day in wanted.keys() - outcome.done.keys() - outcome.failed.keys():
+        outcome.failed[day] = out_of_order(f"the newest batch of {day} is not in raw", "transform")
+    return outcome
+
+
+def _transformed(db: Session, ids: list[str]) -> list[Row]:
+    return db.rows(
+        """select * from {ops}.batches where _batch_id in {ids} and transformed_at is not null
+        order by _batch_id""",
+        ids=ids,
+    )
+
+
+def _judge(context: Context, ids: list[str], db: Session) -> Outcome:
+    test_severities, test_findings = dbt_tests.run(context, db, ids)
+    severities = own_severities(context.settings) | test_severities
+    overrides = Overrides(db, ids)
+    history = History(context.settings, db, ids)
+
+    outcome, audit = Outcome(), []
+    batches = _transformed(db, ids)
+    for batch in batches:
+        batch_id, day = batch["_batch_id"], batch["batch_day"]
+        standing = defaultdict(list)
+        for finding in (*history.findings(batch), *test_findings[batch_id]):
+            excuse = overrides.excuse(batch_id, finding)
+            audit.append(failures.row(batch_id, finding, excuse or severities[finding.check]))
+            if not excuse:
+                standing[finding.check].append(finding)
+        placed = history.placed.get(batch_id, 0)
+        checks = [_result(name, day, s, standing[name], placed) for name, s in severities.items()]
+        outcome.checks += checks
+        if problem := _blocking_problem(checks):
+            outcome.failed[day] = problem
+        else:
+            history.passed(batch)
+            warnings = sum(not check.passed for check in checks)
+            outcome.done[day] = {"quality_gate": {"orders_placed": placed, "warnings": warnings}}
+
+    failures.store(db, ids, audit, context.stamp())
+    overrides.set_aside(context.tables.quarantine, context.stamp())
+    _store_verdicts(context, db, batches, outcome.failed)
+    if any(row["order_id"] for row in audit):
+        orders = failures.orders_by_check(db, ids)
+        outcome.checks = [replace(c, orders=orders[c.day, c.name]) for c in outcome.checks]
+    return outcome
+
+
+def _result(name: str, day: date, severity: str, found: list[Finding], placed: int) -> CheckResult:
+    metadata = {"orders_placed": placed} if name == "row_count" else {"failures": len(found)}
+    return CheckResult(name, day, not found, severity, summary(found), metadata)
+
+
+def _blocking_problem(checks: list[CheckResult]) -> Problem | None:
+    if not (blocking := [check for check in checks if check.blocks]):
+        return None
+    is_drift = any(check.name == "schema" for check in blocking)
+    reasons = "; ".join(f"{check.name}: {check.summary}" for check in blocking)
+    return Problem(Cause.DBT if is_drift else Cause.GATE, reasons, resume_from="extract")
+
+
+def _store_verdicts(
+    context: Context, db: Session, batches: list[Row], failed: dict[date, Problem]
+) -> None:
+    ids_by_reasons = defaultdict(list)
+    for batch in batches:
+        ids_by_reasons[str(failed.get(batch["batch_day"], ""))[:2000]].append(batch["_batch_id"])
+    for reasons, ids in ids_by_reasons.items():
+        store_verdict(db, ids, reasons, context.clock())

@@ -1,0 +1,48 @@
+"""Run the gate's dbt tests, and find which batch and order each failing row belongs to."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from orders_pipeline.dbt.results import Result, raise_first_error
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.gate.findings import WARNING_ROWS_KEPT, Finding
+from orders_pipeline.warehouse import Session, Sql
+
+UNSCOPED = "the test returns no _batch_id, so it blocks every day of the run"
+
+
+def run(
+    context: Context, db: Session, ids: list[str]
+) -> tuple[dict[str, str], dict[str, list[Finding]]]:
+    """Each test's severity by its check's name, and each batch's findings."""
+    graph, tests = context.graph, context.graph.tests("quality")
+    results = context.build(tests, batch_ids=ids) if tests else []
+    raise_first_error(results)
+    severities = {graph.check_names[test.id]: graph.severity(test) for test in tests}
+    findings = defaultdict(list)
+    for result in (result for result in results if result.status in ("fail", "warn")):
+        name = graph.check_names[result.unique_id]
+        severities[name] = graph.severity(graph.nodes[result.unique_id], result.status)
+        for batch_id, finding in _failing_rows(db, name, severities[name], result, ids):
+            findings[batch_id].append(finding)
+    return severities, findings
+
+
+def _failing_rows(
+    db: Session, name: str, severity: str, result: Result, ids: list[str]
+) -> Iterator[tuple[str, Finding]]:
+    """Only a failed test is run again for its rows; dbt storing all would double its work."""
+    test = Sql(f"{result.compiled_code}\n")
+    if "_batch_id" not in db.columns_of(test):
+        yield from ((batch_id, Finding(name, f"{result.message}; {UNSCOPED}")) for batch_id in ids)
+        return
+    rows = """select * from (
+        select *, row_number() over (partition by _batch_id) as _nth from ({test}) as failing
+        where _batch_id in {ids} or _batch_id is null) as numbered where {kept}"""
+    kept = Sql(f"_nth <= {WARNING_ROWS_KEPT}" if severity == "warn" else "true")
+    for row in db.rows(rows, test=test, ids=ids, kept=kept):
+        del row["_nth"]
+        batch_id, order_id = row.pop("_batch_id"), row.pop("order_id", None)
+        detail = ", ".join(f"{column} {value}" for column, value in row.items())
+        for blamed in [batch_id] if batch_id else ids:
+            yield blamed, Finding(name, detail, order_id, is_private=True)

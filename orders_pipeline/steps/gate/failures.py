@@ -1,0 +1,65 @@
+"""`audit.failures`: every row that failed a check, and the money of the orders among them."""
+
+from collections import defaultdict
+from datetime import date
+
+from orders_pipeline.lake.batches import day_of
+from orders_pipeline.steps.gate.findings import Finding
+from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse.base import Row
+from orders_pipeline.warehouse.tables import FAILURES
+
+
+def row(batch_id: str, finding: Finding, outcome: str) -> Row:
+    return {
+        "_batch_id": batch_id,
+        "check_name": finding.check,
+        "outcome": outcome,
+        "order_id": finding.order_id,
+        "detail": finding.detail,
+    }
+
+
+def store(db: Session, ids: list[str], rows: list[Row], stamp: Row) -> None:
+    db.run("delete from {audit}.failures where _batch_id in {ids}", ids=ids)
+    db.insert(FAILURES, [row | stamp for row in rows])
+
+
+def with_amounts(db: Session, ids: list[str]) -> list[Row]:
+    """An order that the batch lacks, because it is about to be deleted, has its published total."""
+    return db.rows(
+        """select distinct f._batch_id, f.check_name, f.outcome, f.order_id, d.updated_at,
+            coalesce(d.currency, o.currency) as currency,
+            coalesce(d.total, o.total) as total, f.detail
+        from {audit}.failures f
+        left join (select * from {staging}.int_orders_dedup where _batch_id in {ids}) d
+            on d._batch_id = f._batch_id and d.order_id = f.order_id
+        left join (select * from {marts}.fct_orders where order_day in {days}) o
+            on o.order_id = f.order_id
+        where f._batch_id in {ids} order by f.outcome, f.check_name, f.order_id""",
+        ids=ids,
+        days=[day_of(batch_id) for batch_id in ids],
+    )
+
+
+def orders_by_check(db: Session, ids: list[str]) -> dict[tuple[date, str], list[Row]]:
+    found: dict[tuple[date, str], dict[str, Row]] = defaultdict(dict)
+    for failure in with_amounts(db, ids):
+        if failure["order_id"] and failure["outcome"] in ("error", "warn"):
+            found[day_of(failure["_batch_id"]), failure["check_name"]][failure["order_id"]] = (
+                _shown(failure)
+            )
+    return defaultdict(list, {key: list(orders.values()) for key, orders in found.items()})
+
+
+def blocking_orders(db: Session, ids: list[str]) -> list[Row]:
+    return [
+        {"day": day_of(failure["_batch_id"]), "check": failure["check_name"], **_shown(failure)}
+        for failure in with_amounts(db, ids)
+        if failure["order_id"] and failure["outcome"] == "error"
+    ]
+
+
+def _shown(failure: Row) -> Row:
+    """For the UI, so without `detail`, which may hold a customer's details."""
+    return {name: failure[name] for name in ("order_id", "currency", "total")}

@@ -1,0 +1,127 @@
+"""The gate's own checks, beside the dbt tests: schema, quarantine and volume."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+
+from orders_pipeline import schema
+from orders_pipeline.health.volume import judge
+from orders_pipeline.settings import Settings
+from orders_pipeline.sources.mapping import Mapper
+from orders_pipeline.steps.gate.findings import Finding
+from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse.base import Row
+
+QUARANTINE_SHARE = 0.01
+Fields = dict[str, bool]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    severity: str
+    description: str
+
+
+CHECKS = (
+    Check("schema", "error", "No key that earlier batches had is absent from every record."),
+    Check("no_new_fields", "warn", "The source sends no key that is new and undeclared."),
+    Check("quarantine_share", "error", "At most 1% of the records, or just one, is unusable."),
+    Check("nothing_quarantined", "warn", "Every record could be typed and stored."),
+    Check("row_count", "warn", "The orders placed reach checks.min_rows and are a usual number."),
+)
+
+
+def own_severities(settings: Settings) -> dict[str, str]:
+    return {c.name: settings.checks.severity.get(c.name, c.severity) for c in CHECKS}
+
+
+def _group(field: str) -> str:
+    parent = field.partition(".")[0]
+    return parent if "." in field and parent in ("customer", "lines") else ""
+
+
+def schema_findings(settings: Settings, fields: Fields, earlier: list[Fields]) -> Iterator[Finding]:
+    """`earlier` is newest first. A batch with no customers says nothing of their keys."""
+    mapper = Mapper(settings.source)
+    declared = {
+        *(column.name for column in settings.source.order_columns),
+        *("customer", *(f"customer.{column.name}" for column in schema.CUSTOMER)),
+        *("lines", *(f"lines.{column.name}" for column in schema.LINE)),
+    }
+    expected = set(mapper.promised_amounts if fields else ())
+    for group in set(map(_group, fields)):
+        last = next((other for other in earlier if group in map(_group, other)), {})
+        # An undeclared key that only some records had may well skip a day.
+        expected |= {f for f in last if _group(f) == group and (f in declared or last[f])}
+    known = declared.union(*earlier)
+    new = sorted(fields.keys() - known)
+    beside = f" (new: {', '.join(new[:5])})" if new else ""
+    for field in sorted(expected - fields.keys()):
+        yield Finding(
+            "schema", f"`{mapper.source_path(field)}` is absent from every record{beside}"
+        )
+    for field in new:
+        yield Finding("no_new_fields", f"`{field}` is new; it stays in the lake until declared")
+
+
+class History:
+    """What earlier batches had, for judging the batches of one run, oldest first."""
+
+    def __init__(self, settings: Settings, db: Session, ids: list[str]) -> None:
+        self._settings = settings
+        self._published = db.rows(
+            """select _batch_id, batch_day, began_at, placed, fields from {ops}.loads
+            order by _batch_id"""
+        )
+        self.placed = dict(
+            db.tuples(
+                """select o._batch_id, count(*) from {staging}.int_orders_dedup o
+                join {ops}.batches b on b._batch_id = o._batch_id and b.batch_day = o.order_day
+                where o._batch_id in {ids} and o.status <> {deleted} group by o._batch_id""",
+                ids=ids,
+                deleted=schema.DELETED,
+            )
+        )
+        self._unusable = defaultdict(list)
+        for row in db.rows("select * from {ops}.quarantine where _batch_id in {ids}", ids=ids):
+            self._unusable[row["_batch_id"]].append(row)
+        self._accepted = set(
+            db.column("select order_id from {ops}.overrides where check_name = 'quarantine_share'")
+        ) - {None}
+
+    def passed(self, batch: Row) -> None:
+        self._published.append(batch | {"placed": self.placed.get(batch["_batch_id"], 0)})
+        self._published.sort(key=lambda row: row["_batch_id"])
+
+    def findings(self, batch: Row) -> Iterator[Finding]:
+        batch_id = batch["_batch_id"]
+        earlier = dict.fromkeys(
+            other["fields"]
+            for other in reversed(self._published)
+            if other["_batch_id"] <= batch_id and other["began_at"] <= batch["began_at"]
+        )
+        fields = json.loads(batch["fields"])
+        yield from schema_findings(self._settings, fields, [json.loads(f) for f in earlier])
+
+        unusable = self._unusable[batch_id]
+        yield from (Finding("nothing_quarantined", r["reason"], r["order_id"]) for r in unusable)
+        new = [row for row in unusable if row["order_id"] not in self._accepted]
+        if len(new) > max(1, QUARANTINE_SHARE * batch["fetched"]):
+            yield from (Finding("quarantine_share", r["reason"], r["order_id"]) for r in new)
+        yield from self._volume(batch["batch_day"], self.placed.get(batch_id, 0))
+
+    def _volume(self, day: date, placed: int) -> Iterator[Finding]:
+        least = self._settings.checks.min_rows
+        if placed < least:
+            yield Finding(
+                "row_count", f"{placed:,} orders were placed; checks.min_rows is {least:,}"
+            )
+            return
+        history = {row["batch_day"]: row["placed"] for row in self._published}
+        opened = min((day for day, count in history.items() if count), default=day)
+        judgement = judge({d: count for d, count in history.items() if d >= opened}, day, placed)
+        if judgement and judgement.unusual:
+            yield Finding("row_count", judgement.describe())

@@ -1,0 +1,42 @@
+"""Build the models, seeds and snapshots that users have added, and run their tests."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+
+from orders_pipeline.dbt.graph import Node
+from orders_pipeline.dbt.results import Result, problem_from
+from orders_pipeline.steps import ledger
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.outcome import CheckResult, Outcome
+
+
+def models(
+    context: Context, days: list[date], nodes: Sequence[Node], build: Callable[..., list[Result]]
+) -> Outcome:
+    """Outside the write lock. Each model that builds counts, even if another fails."""
+    outcome, graph = Outcome(), context.graph
+    if problem := context.dbt.problem:
+        raise problem
+    with context.ready_warehouse.reading() as db:
+        days = ledger.only_published(db, days, outcome)
+    if not days:
+        return outcome
+    results = {r.unique_id: r for r in build(nodes, days=days, load_id=context.run_id)}
+    built, errors = {}, []
+    for node in (node for node in nodes if node.id in results):
+        result = results[node.id]
+        if result.status == "success":
+            built[node.id] = {"seconds": result.execution_time}
+        elif result.status == "error":
+            errors.append(result.message or node.name)
+        elif result.status in ("pass", "warn", "fail"):
+            name, passed = graph.check_names[node.id], result.status == "pass"
+            severity = graph.severity(node, result.status)
+            summary = result.message or ""
+            outcome.checks += [CheckResult(name, day, passed, severity, summary) for day in days]
+            if not passed and severity == "error":
+                errors.append(f"test {name}: {summary}")
+    outcome.done = dict.fromkeys(days, built)
+    if errors:
+        outcome.failed |= dict.fromkeys(days, problem_from("; ".join(errors)))
+    return outcome

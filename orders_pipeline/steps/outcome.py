@@ -1,0 +1,71 @@
+"""What a step gives back: for each day, what it made or why it could not."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, TypeVar
+
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.step_names import StepName
+from orders_pipeline.warehouse.base import Row
+
+T = TypeVar("T")
+Made = dict[str, dict[str, Any]]  # facts about each table or file, by its name or its dbt id
+
+
+def out_of_order(message: str, step: StepName) -> Problem:
+    return Problem(Cause.UNKNOWN, f"{message}; run it from the {step} step", resume_from=step)
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    name: str
+    day: date
+    passed: bool
+    severity: str
+    summary: str = ""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    orders: list[Row] = field(default_factory=list)  # those that fail it, with their amounts
+
+    @property
+    def blocks(self) -> bool:
+        return not self.passed and self.severity == "error"
+
+
+@dataclass
+class Outcome:
+    done: dict[date, Made] = field(default_factory=dict)
+    failed: dict[date, Problem] = field(default_factory=dict)
+    checks: list[CheckResult] = field(default_factory=list)
+    unchanged: set[date] = field(default_factory=set)  # done again, with the same result
+    restated: dict[date, Made] = field(default_factory=dict)  # other days that the work changed
+    still_blocked: set[date] = field(default_factory=set)  # restated, but behind their newest batch
+
+    @property
+    def succeeded(self) -> set[date]:
+        """A day can leave some things and still fail."""
+        return self.done.keys() - self.failed.keys()
+
+    def add(self, other: "Outcome") -> None:
+        self.done |= other.done
+        self.failed |= other.failed
+        self.checks += other.checks
+        self.restated |= other.restated
+        self.still_blocked |= other.still_blocked
+
+    def each(
+        self, days: Iterable[date], work: Callable[[date], T], threads: int = 1
+    ) -> dict[date, T]:
+        """Do the work for every day. One day's failure is noted, and stops no other."""
+        pool = ThreadPoolExecutor(threads)
+        results = {}
+        try:
+            for day, future in [(day, pool.submit(work, day)) for day in days]:
+                try:
+                    results[day] = future.result()
+                except Problem as problem:
+                    self.failed[day] = problem
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        return results

@@ -1,0 +1,68 @@
+"""What Dagster is shown, before anything runs."""
+
+import dagster as dg
+
+from orders_pipeline import definitions, location
+
+DOCUMENTED = {
+    *("lake/raw_orders", "lake/staged_orders", "lake/exports", "ops/quality_gate", "ops/journal"),
+    *(
+        "raw/orders",
+        "raw/order_lines",
+        "raw/products",
+        "staging/stg_orders",
+        "staging/int_orders_dedup",
+    ),
+    *("marts/fct_orders", "marts/fct_order_lines", "marts/dim_customers", "marts/dim_products"),
+    *("marts/sales_report", "ops/warehouse_health", "ops/pipeline_metrics"),
+}
+
+
+def test_every_asset_explains_itself_and_every_step_retries(pipeline):
+    pipeline.set(retries__max=3, retries__load__max=7)
+    loaded = definitions.defs()
+    dg.Definitions.validate_loadable(loaded)
+    specs = {spec.key.to_user_string(): spec for spec in loaded.resolve_all_asset_specs()}
+    assert specs.keys() >= DOCUMENTED and all(s.description and s.owners for s in specs.values())
+    assert specs["marts/fct_orders"].metadata["dagster/column_schema"]
+    assert specs["marts/sales_report"].code_version and "dbt" in specs["marts/sales_report"].kinds
+    ops = loaded.resolve_job_def("orders_chain").graph.iterate_op_defs()
+    retries = {op.name: op.retry_policy.max_retries for op in ops}
+    assert retries.pop("orders_load") == 7 and set(retries.values()) == {3} and len(retries) == 6
+
+
+def test_only_the_standalone_location_chooses_an_executor(pipeline):
+    assert definitions.defs().executor is None
+    assert location.defs().executor is dg.in_process_executor
+
+
+def test_checks_say_which_of_them_block(pipeline):
+    pipeline.set(checks__severity={"totals_add_up": "warn", "row_count": "error"})
+    graph = pipeline.definitions.resolve_asset_graph()
+    blocking = {
+        key.to_user_string(): graph.get_check_spec(key).blocking for key in graph.asset_check_keys
+    }
+    assert (
+        blocking["staging/int_orders_dedup:orders_are_unique"]
+        and blocking["ops/quality_gate:row_count"]
+    )
+    assert not blocking["staging/int_orders_dedup:totals_add_up"]
+    assert not blocking["ops/quality_gate:no_new_fields"]
+    assert {"marts/fct_orders:row_count", "marts/fct_orders:schema"} <= blocking.keys()
+
+
+def test_a_backfill_from_the_jobs_page_has_a_run_per_day_and_one_of_assets_has_not(pipeline):
+    loaded = pipeline.definitions
+    assert loaded.resolve_job_def("orders_chain").backfill_policy.max_partitions_per_run == 1
+    facts = loaded.resolve_asset_graph().get(dg.AssetKey(["marts", "fct_orders"]))
+    assert facts.backfill_policy.max_partitions_per_run == 92
+
+
+def test_resources_are_typed_and_show_no_secret(pipeline, receivers):
+    pipeline.set(warehouse__url="postgresql://me:hunter22@127.0.0.1:1/shop")
+    resources = pipeline.definitions.resources
+    assert set(resources) == {"orders_source", "orders_lake", "orders_warehouse", "orders_slack"}
+    assert all(isinstance(resource, dg.ConfigurableResource) for resource in resources.values())
+    shown = str([resource.model_dump(exclude={"settings"}) for resource in resources.values()])
+    assert "127.0.0.1:1/shop" in shown and "#alerts" in shown
+    assert not any(secret in shown for secret in ("hunter22", "demo-secret", "xoxb"))

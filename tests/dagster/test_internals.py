@@ -1,0 +1,67 @@
+"""If one of these fails after an upgrade, `dagster_internals/`, `local/` or `dbt/` needs a look."""
+
+import re
+import threading
+
+import dagster as dg
+from dagster_dbt import DbtCliResource
+
+from orders_pipeline.dagster_internals import backfills, daemon, state
+from orders_pipeline.dagster_internals.runs import planned_steps
+from tests.driver import D1, ROOT
+
+
+def test_state_lives_under_the_home_and_outlives_the_instance(pipeline):
+    with pipeline.instance() as instance:
+        state.remember(instance, pipeline.settings, "key", "value")
+        assert not instance.telemetry_enabled and daemon.run_capacity(instance) == 5
+        assert "scheduler" in daemon.unhealthy_daemons(instance)
+        assert not daemon.monitor_fails_foreign_runs(instance)
+    with dg.DagsterInstance.from_config(str(ROOT)) as as_dagster_dev_finds_it:
+        assert state.recall(as_dagster_dev_finds_it, pipeline.settings, "key") == "value"
+    assert not (ROOT / "history").exists()
+
+
+def test_the_ui_hears_of_new_events(pipeline):
+    heard = threading.Event()
+    with pipeline.instance() as instance:
+        run = instance.add_run(dg.DagsterRun("job", "00000000-0000-4000-8000-000000000000"))
+        instance.watch_event_logs(run.run_id, None, lambda *_: heard.set())
+        instance.report_engine_event("hello", run)
+        assert heard.wait(20)
+
+
+def test_backfills_are_submitted_and_cancelled(pipeline):
+    job, exports = (
+        pipeline.definitions.resolve_job_def("orders_chain"),
+        dg.AssetKey(["lake", "exports"]),
+    )
+    with pipeline.instance() as instance:
+        submitted = backfills.submit(instance, job, [exports], [D1], {})
+        assert backfills.submitted_at(instance, submitted)
+        assert [backfills.cancel(instance, [exports], job.name) for _ in range(2)] == [1, 0]
+        assert backfills.is_cancelled(instance, submitted)
+
+
+def test_a_runs_plan_shows_the_tags_of_its_ops(pipeline):
+    with pipeline.instance() as instance:
+        run = instance.create_run_for_job(pipeline.definitions.resolve_job_def("reconcile_counts"))
+        assert [tags["orders/pipeline"] for tags in planned_steps(instance, run).values()] == [
+            "orders"
+        ]
+
+
+def test_dagster_dbt_still_asks_for_the_version_where_we_answer():
+    assert "_cli_version" in vars(DbtCliResource)
+
+
+def test_no_other_module_imports_what_is_private_and_nothing_is_patched():
+    private = re.compile(r"(from|import) (dagster\w*\._|dbt\.|dbt_common)")
+    package = ROOT / "orders_pipeline"
+    sources = {p.relative_to(package).as_posix(): p.read_text() for p in package.rglob("*.py")}
+    users = {name for name, text in sources.items() if private.search(text)}
+    assert {name for name in users if not name.startswith("dagster_internals/")} == {
+        "local/storage.py",
+        "dbt/worker.py",
+    }
+    assert not [name for name, text in sources.items() if "setattr(" in text]

@@ -1,0 +1,60 @@
+"""Large days, and replies that are too large."""
+
+import subprocess
+import zlib
+from decimal import Decimal
+
+import pytest
+
+from benchmarks.shop import SEED, serve
+from orders_pipeline.demo.orders import orders_of
+from orders_pipeline.demo.server import Reply
+from tests.driver import BIN, D1
+
+
+def test_100_000_orders_from_another_process_land_exactly_twice_over(pipeline):
+    with serve(1, 100_000) as shop:
+        pipeline.set(source__url=shop.url)
+        totals, lines = set(), set()
+        for order in orders_of(shop.days[0], 100_000, SEED):
+            totals.add((order["order_id"], Decimal(order["total"])))
+            lines.update(
+                (order["order_id"], line["line_id"], Decimal(line["amount"]))
+                for line in order["lines"]
+            )
+        for _ in range(2):
+            pipeline.run(shop.days[0])
+            for truth, query in (
+                (totals, "order_id, total from marts.fct_orders"),
+                (lines, "order_id, line_id, amount from marts.fct_order_lines"),
+            ):
+                rows = pipeline.rows(f"select {query}")
+                assert len(rows) == len(truth) and set(rows) == truth
+
+
+@pytest.mark.parametrize(
+    ("unit", "megabytes", "refusal"),
+    [(b" ", 1100, "over 64 MB"), (b"{},", 60, "over 5,000,000 values")],
+)
+def test_a_reply_that_would_fill_the_memory_is_refused_under_a_cap(
+    pipeline, unit, megabytes, refusal
+):
+    packer = zlib.compressobj(1, wbits=31)
+    chunks = [
+        packer.compress(b'{"data":['),
+        *(packer.compress(unit * (10**6 // len(unit))) for _ in range(megabytes)),
+    ]
+    body = b"".join(chunks) + packer.flush()
+    pipeline.server.before = lambda request: Reply(200, body, (("Content-Encoding", "gzip"),))
+    capped = [
+        "sh",
+        "-c",
+        'ulimit -d 1000000; exec "$@"',
+        "sh",
+        BIN / "orders",
+        "preview",
+        "--date",
+        D1,
+    ]
+    result = subprocess.run(capped, capture_output=True, text=True)
+    assert result.returncode == 1 and refusal in result.stderr and "Traceback" not in result.stderr

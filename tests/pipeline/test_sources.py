@@ -1,0 +1,454 @@
+"""Real shops' shapes: the generic source, WooCommerce and Shopify."""
+
+import base64
+import json
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import pytest
+import yaml
+
+from orders_pipeline.demo.server import Reply
+from orders_pipeline.settings.load import parse_settings
+from orders_pipeline.sources.mapping import Mapper
+from tests.driver import D1, D2, D3, ROOT, order, orders
+from tests.servers.shops import RestShop, Shopify, WooCommerce, money
+from tests.unit.test_extract import fetch
+
+REST = """
+source:
+  kind: rest
+  path: /orders
+  params: {state: any}
+  auth: {type: header, header: X-Key}
+  paging: {type: offset, size_param: size, size: 50}
+  window:
+    {updated_since: changed_min, updated_before: changed_max, created_since: made_min,
+     created_before: made_max, format: "%Y-%m-%d %H:%M:%S", before_inclusive: true}
+  records: result.orders
+  total: meta.total
+  timezone: Europe/Berlin
+  fields:
+    order_id: ref
+    status: state
+    currency: money.cur
+    order_date: made
+    updated_at: changed
+    tax: {path: money.vat, minor_units: true}
+    total: {path: money.total, minor_units: true}
+    refunded: {path: "refunds[].cents", minor_units: true}
+    customer_id: buyer.id
+  lines:
+    path: items
+    fields: {sku: code, quantity: qty, unit_price: {path: cents, minor_units: true}}
+  statuses: {OPEN: paid, CLOSED: delivered, VOID: cancelled}
+  extra_fields: {channel: {path: via.name, default: web}}
+"""
+
+
+@pytest.fixture
+def rest(pipeline):
+    with RestShop() as shop:
+        (pipeline.folder / "orders.yaml").write_text(REST)
+        pipeline.set(source__url=f"{shop.url}/")
+        yield shop
+
+
+def test_a_rest_shop_lands_with_settings_alone(pipeline, rest):
+    rest.add(
+        1,
+        D1,
+        via={"name": "app"},
+        buyer={"id": 7},
+        refunds=[{"cents": 400}, {"cents": 600}],
+        payments=[{}, {}],
+    )
+    rest.orders[0]["items"] = [
+        {"code": "A", "qty": 1, "cents": 400},
+        {"code": "B", "qty": 1.5, "cents": 400},
+    ]
+    rest.add(2, D1, "CLOSED", money={"cur": "jpy", "total": 1200, "vat": 100})
+    rest.add(3, D1, "VOID")
+    rest.add(4, D2, time="02:00:00")  # midnight UTC, which the inclusive window brings too
+    pipeline.run(D1)
+    assert sorted(
+        pipeline.rows(
+            "select order_id, status, currency, subtotal, other, total, refunded, customer_id, channel from marts.fct_orders"
+        )
+    ) == [
+        ("1", "paid", "EUR", 10, 0, Decimal("11.90"), 10, "7", "app"),
+        ("2", "delivered", "JPY", 1000, 100, 1200, 0, None, "web"),
+        ("3", "cancelled", "EUR", 10, 0, Decimal("11.90"), 0, None, "web"),
+    ]
+    assert pipeline.value("select min(order_date) from marts.fct_orders") == datetime(
+        2026, 7, 5, 10
+    )
+    assert "agree" in pipeline("reconcile", "--from", D1, "--to", D1).out
+
+
+PAGING = {
+    "cursor": {"type": "cursor", "next": "meta.cursor"},
+    "next_url": {"type": "next_url", "next": "meta.next"},
+    "link": {"type": "link"},
+    "offset": {"type": "offset"},
+    "page": {"type": "page"},
+}
+
+
+@pytest.mark.parametrize("counted", [True, False])
+@pytest.mark.parametrize("style", PAGING)
+@pytest.mark.parametrize("count", [0, 1, 5, 23])
+def test_every_paging_style_reads_to_the_end(pipeline, rest, style, counted, count):
+    for number in range(count):
+        rest.add(number, D1)
+    pipeline.set(source__paging=PAGING[style])
+    if not counted:
+        (pipeline.folder / "orders.yaml").write_text(REST.replace("  total: meta.total\n", ""))
+    assert fetch(pipeline).distinct == count
+
+
+@pytest.mark.parametrize("leaving", [1, 3])
+@pytest.mark.parametrize("style", ["offset", "page"])
+def test_no_order_is_skipped_when_the_list_shifts(pipeline, rest, style, leaving):
+    for number in range(17):
+        rest.add(number, D1)
+
+    def orders_on_page_one_leave(request):
+        if len(rest.orders) == 17 and (
+            request.query.get("offset", "0") != "0" or request.query.get("page") == "2"
+        ):
+            del rest.orders[:leaving]
+
+    rest.before = orders_on_page_one_leave
+    pipeline.set(source__paging=PAGING[style])
+    assert fetch(pipeline).distinct == 17
+
+
+@pytest.mark.parametrize(
+    ("auth", "header", "value"),
+    [
+        ("header", "X-Key", "demo-secret"),
+        ("bearer", "Authorization", "Bearer demo-secret"),
+        ("basic", "Authorization", "Basic " + base64.b64encode(b"demo:demo-secret").decode()),
+    ],
+)
+def test_each_kind_of_key_is_sent(pipeline, rest, auth, header, value):
+    if auth != "header":
+        (pipeline.folder / "orders.yaml").write_text(REST.replace("header, header: X-Key", auth))
+    fetch(pipeline)
+    assert rest.requests[0].headers[header] == value
+
+
+@pytest.mark.parametrize("by", ["link", "redirect"])
+def test_credentials_never_follow_to_another_host(pipeline, rest, by):
+    with RestShop() as other:
+        headers = (
+            ("Link", f'<{other.url}/orders>; rel="next"'),
+            ("Location", f"{other.url}/orders"),
+        )
+        rest.before = lambda request: Reply(
+            200 if by == "link" else 307, {"result": {"orders": []}}, headers
+        )
+        pipeline.set(source__paging=PAGING["link"])
+        assert "another host" in str(fetch(pipeline)) and not other.requests
+
+
+def test_a_window_that_is_ignored_or_read_in_local_time_is_noticed(pipeline, rest):
+    rest.add(1, D1, time="01:00:00")
+    rest.window_zone = ZoneInfo("Europe/Berlin")
+    assert "another zone" in str(fetch(pipeline))
+    pipeline.set(source__window__timezone="Europe/Berlin")
+    assert fetch(pipeline).distinct == 0
+    rest.add(2, "2026-01-01")
+    rest.orders.pop(0)
+    pipeline.set(source__window={"updated_since": "wrong", "created_since": "wrong_too"})
+    assert "ignore the window" in str(fetch(pipeline))
+
+
+def test_preview_names_what_is_missing_or_wrong_and_writes_nothing(pipeline, rest):
+    rest.add(1, D1, "SENT")
+    rest.add(2, D1, money={"cur": "eur", "total": "n/a", "vat": 1})
+    pipeline.set(source__fields__shipping="postage")
+    shown = pipeline("preview", "--date", D1, expect=1).out
+    for part in (
+        "11.9000",
+        "no record has `postage`",
+        "order 2: total is not a number",
+        "status `sent`",
+        "no catalogue",
+    ):
+        assert part in shown
+    assert len(rest.requests) == 1 and not pipeline.home.exists()
+    rest.orders.pop()
+    assert "`postage` is absent from every record" in pipeline.run(expect=1).err
+
+
+@pytest.mark.parametrize(
+    ("form", "value"),
+    [
+        ("epoch", "1783245600"),
+        ("epoch_ms", "1783245600000"),
+        ("rfc2822", "Sun, 05 Jul 2026 12:00:00 +0200"),
+        ("%d.%m.%Y %H:%M", "05.07.2026 12:00"),
+    ],
+)
+def test_time_formats(form, value):
+    given = yaml.safe_load(REST)
+    given["source"] |= {"url": "https://shop.example", "client_secret": "secret"}
+    given["source"]["fields"]["order_date"] = {"path": "made", "format": form}
+    assert Mapper(parse_settings(given).source).times({"made": value})[1] == datetime(
+        2026, 7, 5, 10, tzinfo=UTC
+    )
+
+
+def test_reconcile_finds_and_repairs_what_never_moved_updated_at(pipeline):
+    pipeline.shop.put([*orders(20), *orders(3, D2, "B"), order("C", D3, f"{D3}T12:00:00Z")])
+    pipeline.backfill(D1, D3)
+    span = ("--from", D1, "--to", D3)
+    requests = len(pipeline.server.listings)
+    pipeline("reconcile", *span)
+    assert len(pipeline.server.listings) == requests + 3
+
+    pipeline.shop.delete("A3")
+    edited = order("B1", f"{D2}T01:01:00Z")
+    edited["lines"][0]["quantity"] = 2
+    pipeline.shop.put([edited, order("C", D3, amounts=("7.00",))])  # its updated_at goes back
+    assert "order A3: no longer in the source" in pipeline("reconcile", *span, expect=1).out
+    shown = pipeline("reconcile", *span, "--deep", expect=1).out
+    assert (
+        "order B1: quantity is 2.0000 in the source, 1.0000 here" in shown and "order C:" in shown
+    )
+
+    assert pipeline("reconcile", *span, "--deep", "--repair", "--json").json["repaired"] == [
+        D1,
+        D2,
+        D3,
+    ]
+    assert pipeline.exported(D3, "total") == [(7,)] and "A3" not in pipeline.ids()
+    pipeline.lake.delete(
+        [key for key in pipeline.lake.keys(f"raw/day={D3}") if key.endswith("manifest.json")][1:]
+    )
+    pipeline.run(D3, "--from-step", "stage")  # the overruled version comes by again
+    assert pipeline.exported(D3, "total") == [(7,)]
+
+
+def point_at_woocommerce(pipeline, shop):
+    pipeline.set(
+        source__kind="woocommerce",
+        source__url=shop.url,
+        source__client_id="ck_key",
+        source__client_secret="cs_secret",
+    )
+
+
+@pytest.mark.parametrize("behind_tls_proxy", [False, True])
+def test_woocommerce_edges_and_paging(pipeline, behind_tls_proxy):
+    with WooCommerce(behind_tls_proxy) as shop:
+        point_at_woocommerce(pipeline, shop)
+        for number in range(1, 201):
+            shop.add(number, f"{D1}T{'00:00:00' if number % 2 else '23:59:59'}")
+        shop.add(300, f"{D2}T00:00:00")
+
+        def an_order_on_page_one_is_edited(request):
+            if request.query.get("offset", "0") != "0":
+                shop.orders[1]["date_modified_gmt"] = f"{D3}T00:00:00"
+
+        shop.before = an_order_on_page_one_is_edited
+        assert fetch(pipeline).distinct == 201  # order 1 comes twice: before and after its edit
+
+
+def test_woocommerce_money_guests_trash_and_silent_edits(pipeline):
+    with WooCommerce() as shop:
+        point_at_woocommerce(pipeline, shop)
+        at = f"{D1}T12:00:00"
+        shop.add(1, at, refunds=[{"total": "-1.001"}, {"total": "-2.000"}], customer_id=3)
+        shop.add(2, at, "completed", total="11.451", fee_lines=[{"total": "2.000"}])
+        shop.add(3, at, "on-hold")
+        shop.add(4, at)
+        pipeline.run(D1)
+        assert pipeline.report() == {(D1, "KWD"): (3, Decimal("30.353"), Decimal("3.001"))}
+        assert pipeline.rows(
+            "select customer_id, other from marts.fct_orders where order_id = '2'"
+        ) == [(None, 2)]
+        assert pipeline.rows("select customer_id, name from marts.dim_customers") == [
+            ("3", "Zoë N")
+        ]
+        assert pipeline.rows(
+            "select distinct name, sku, unit_price from marts.fct_order_lines"
+        ) == [("Café & co", None, Decimal("3.3333"))]
+
+        shop.orders[4] |= {"status": "trash", "date_modified_gmt": f"{D2}T08:00:00"}
+        pipeline.run(D2)
+        assert pipeline.exported(D1) == [("1",), ("2",), ("3",)]
+
+        shop.orders[1]["refunds"].pop()  # deleting a refund does not move the modified time
+        shop.orders[4] |= {"status": "processing", "date_modified_gmt": f"{D3}T08:00:00"}
+        pipeline("reconcile", "--from", D1, "--to", D1, "--deep", "--repair")
+        assert pipeline.report() == {(D1, "KWD"): (3, Decimal("30.353"), Decimal("1.001"))}
+
+
+@pytest.fixture
+def shopify(pipeline):
+    with Shopify() as shop:
+        pipeline.set(
+            source__kind="shopify", source__url=shop.url, source__client_secret="shpss_secret"
+        )
+        yield shop
+
+
+def test_shopify_orders_come_out_right(pipeline, shopify):
+    day = str(datetime.now(UTC).date() - timedelta(days=3))
+    at = f"{day}T12:00:00Z"
+    shopify.add(
+        1,
+        at,
+        lines=600,
+        totalRefundedSet=money("10.0"),
+        displayFinancialStatus="PARTIALLY_REFUNDED",
+    )
+    included = {
+        "totalTaxSet": money("3.0"),
+        "totalShippingPriceSet": money("6.0"),
+        "totalPriceSet": money("18.0"),
+    }
+    shopify.add(2, at, line_tax="2.0", taxesIncluded=True, **included)
+    shopify.add(3, at, test=True)
+    shopify.add(4, at, cancelledAt=at)
+    shopify.add(
+        5,
+        at,
+        totalPriceSet=money("13.5"),
+        customer={"legacyResourceId": "9", "displayName": "Z", "defaultEmailAddress": None},
+    )
+    for number in range(10, 40):
+        shopify.add(number, at, displayFinancialStatus=None)
+    shopify.faults = ["THROTTLED", "INTERNAL_SERVER_ERROR"]
+    pipeline.run(day)
+    assert pipeline.report() == {(day, "EUR"): (3, Decimal("7231.5"), 10)}
+    assert pipeline.ids("marts.fct_order_lines").count("1") == 600 and "3" not in pipeline.ids()
+    assert sorted(
+        pipeline.rows(
+            "select subtotal, tax, shipping, other from marts.fct_orders where order_id in ('2', '5')"
+        )
+    ) == [
+        (10, 3, 5, 0),
+        (12, 0, 0, Decimal("1.5")),
+    ]
+    pipeline("reconcile", "--from", day, "--to", day)
+
+
+def test_shopify_days_out_of_scope_are_refused_and_errors_in_a_200_are_errors(pipeline, shopify):
+    shopify.add(1, f"{D1}T12:00:00Z")
+    assert "read_all_orders" in str(fetch(pipeline))
+    shopify.scopes.append("read_all_orders")
+    assert fetch(pipeline).distinct == 1
+    shopify.faults = ["ACCESS_DENIED"]
+    assert fetch(pipeline).cause == "F1"
+
+
+@pytest.mark.parametrize("kind", ["orders_api", "rest", "woocommerce", "shopify"])
+def test_init_writes_settings_that_load(pipeline, kind):
+    pipeline("init", "--source", kind)
+    assert pipeline.settings.source.kind == kind
+    assert "exists already" in pipeline("init", "--source", kind, expect=2).err
+
+
+def test_the_documented_example_loads(pipeline):
+    pipeline.set(config=ROOT / "docs/examples/datasette.yaml")
+    assert pipeline.settings.source.paging.type == "next_url"
+
+
+def mapped(record, **fields):
+    given = yaml.safe_load(REST)
+    given["source"] |= {"url": "https://shop.example", "client_secret": "secret"}
+    given["source"]["fields"] = {
+        name: name for name in ("order_id", "status", "currency", "order_date", "updated_at")
+    } | fields
+    given["source"]["lines"]["fields"] = {"quantity": "qty", "unit_price": "price"}
+    return Mapper(parse_settings(given).source).order(record)
+
+
+@pytest.mark.parametrize(
+    ("rule", "record", "refunded"),
+    [
+        ("refunds[].amount", {"refunds": []}, 0),
+        ("refunds[].amount", {"refunds": [{"total": "5"}]}, "no `refunds[].amount`"),
+        ("refund.amount", {"refund": None}, None),
+        ("refund.amount", {"refund": {"total": "5"}}, "no `refund.amount`"),
+        ("a + b", {"a": "1", "b": "2"}, 3),
+        ("a + b", {"a": "1"}, "no `a + b`"),
+        ({"path": "a + b", "optional": True}, {"a": "1"}, 1),
+    ],
+)
+def test_part_of_an_amount_is_never_taken_for_the_whole(rule, record, refunded):
+    assert mapped(record, refunded=rule)["refunded"] == refunded
+
+
+def test_rounding_happens_last_and_blocks_nothing():
+    assert mapped({"items": [{"qty": "10000", "price": "0.00125"}]})["total"] == Decimal("12.5")
+    thirds = {
+        "items": [{"qty": "1", "price": "8.40336134"}] * 3,
+        "net": "25.21008403",
+        "total": "30",
+    }
+    made = mapped(thirds, subtotal="net", total="total")
+    assert made["subtotal"] == sum(line["amount"] for line in made["lines"]) == 30 - made["other"]
+
+
+def test_a_rule_replaces_the_presets_whole():
+    source = {
+        "kind": "woocommerce",
+        "url": "https://a.example",
+        "client_secret": "secret",
+        "fields": {"refunded": {"path": "paid_back"}},
+    }
+    assert (
+        Mapper(parse_settings({"source": source}).source).order({"paid_back": "2"})["refunded"] == 2
+    )
+
+
+def test_a_wrong_lines_path_blocks_the_first_day(pipeline, rest):
+    rest.add(1, D1)
+    pipeline.set(source__lines__path="line_items", source__extra_fields__reason="state")
+    assert "`line_items` is absent" in pipeline.run(expect=1).err
+
+
+def test_with_no_count_paging_that_finds_no_next_page_loses_nothing(pipeline, rest):
+    (pipeline.folder / "orders.yaml").write_text(REST.replace("  total: meta.total\n", ""))
+    pipeline.set(source__paging={"type": "cursor", "next": "meta.misspelt", "size": 5})
+    for number in range(12):
+        rest.add(number, D1, time=f"{number + 3:02}:10:00")
+    assert fetch(pipeline).distinct == 12
+    for number in range(20, 26):
+        rest.add(number, D1)
+    assert "check source.paging" in str(fetch(pipeline))
+
+
+def test_a_search_by_post_gets_its_parameters_in_the_body(pipeline, rest):
+    rest.before = lambda request: Reply(200, {})
+    pipeline.set(
+        source__method="POST",
+        source__body={"query": {"sort": "UPDATED_AT"}},
+        source__window__updated_since="query.updated.start",
+    )
+    assert fetch(pipeline).records == 0
+    body = json.loads(rest.requests[1].body)
+    assert (
+        body["query"] == {"sort": "UPDATED_AT", "updated": {"start": f"{D1} 00:00:00"}}
+        and body["size"] == 50
+    )
+
+
+def test_reconcile_wants_a_mended_record_and_allows_for_one_that_a_model_voids(pipeline):
+    model = pipeline.own_dbt_project() / "models/staging/stg_orders.sql"
+    model.write_text(
+        model.read_text().replace(
+            "*", "* replace (if(order_id = 'A0', 'deleted', status) as status)"
+        )
+    )
+    pipeline.shop.put([*orders(3), order("bad", total=None)])
+    pipeline.run()
+    assert "agrees, 1 quarantined" in pipeline("reconcile", "--from", D1, "--to", D1).out
+    pipeline.shop.put([order("bad")])
+    assert "order bad: missing" in pipeline("reconcile", "--from", D1, "--to", D1, expect=1).out
