@@ -29,7 +29,7 @@ dagster-user-deployments:
     - name: orders
       image: &image
         repository: 111122223333.dkr.ecr.us-east-1.amazonaws.com/orders-pipeline
-        tag: "0.1.0" # a new one for each build
+        tag: "0.2.0" # a new one for each build
         pullPolicy: IfNotPresent
       dagsterApiGrpcArgs: [--module-name, orders_pipeline.location]
       port: 3030

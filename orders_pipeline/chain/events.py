@@ -78,8 +78,7 @@ def _checks(op: dg.OpExecutionContext, step: Step, outcome: Outcome) -> Iterator
     for result in outcome.checks:
         days_by_asset[specs[result.name].asset_key].add(str(result.day))
     targets = {key: _newest(op.instance, key, days) for key, days in days_by_asset.items()}
-    # Failures last, because a check's headline in the UI is its latest result.
-    for result in sorted(outcome.checks, key=lambda result: (not result.passed, result.day)):
+    for result in outcome.checks:
         spec = specs[result.name]
         target = targets[spec.asset_key].get(str(result.day))
         # Dagster fails the whole op for a blocking result, though other days may go on.

@@ -22,7 +22,9 @@ def chain_job():
 
 
 def job_under_the_default_executor():
-    theirs = dg.Definitions(jobs=[dg.define_asset_job("theirs", dg.AssetSelection.groups("orders"))])
+    theirs = dg.Definitions(
+        jobs=[dg.define_asset_job("theirs", dg.AssetSelection.groups("orders"))]
+    )
     return dg.Definitions.merge(theirs, definitions.defs()).resolve_job_def("theirs")
 
 
@@ -89,9 +91,8 @@ def test_one_bad_day_is_red_alone_and_the_run_says_why_and_what_to_press(pipelin
     states = check_states(pipeline, "staging/int_orders_dedup", "totals_add_up")
     assert states == {D1: "SUCCEEDED", D2: "FAILED", D3: "SUCCEEDED"}
     results = [e.event_specific_data for e in events(pipeline, Event.ASSET_CHECK_EVALUATION)]
-    last = [result for result in results if result.check_name == "totals_add_up"][-1]
-    assert not last.passed  # its headline
-    listed = [record.data for record in last.metadata["failing_orders"].records]
+    (failed,) = (r for r in results if r.check_name == "totals_add_up" and not r.passed)
+    listed = [record.data for record in failed.metadata["failing_orders"].records]
     assert listed == [{"order_id": "bad", "currency": "EUR", "total": "1.0000"}]
 
     _, said = failure(pipeline)
@@ -235,7 +236,13 @@ def test_under_the_default_executor_a_blocked_day_is_red_and_nothing_follows_it(
 
 
 def test_a_run_cannot_send_the_credentials_elsewhere(pipeline):
-    elsewhere = {"resources": {"orders_source": {"config": {"address": "http://127.0.0.1:1", "concurrency": 1, "timeout_seconds": 1}}}}
+    elsewhere = {
+        "resources": {
+            "orders_source": {
+                "config": {"address": "http://127.0.0.1:1", "concurrency": 1, "timeout_seconds": 1}
+            }
+        }
+    }
     with pipeline.instance() as instance:
         result = chain_job().execute_in_process(
             QUIET | elsewhere, instance, D1, raise_on_error=False
