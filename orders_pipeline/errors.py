@@ -1,5 +1,6 @@
 """What can go wrong, named by cause, and with secrets kept out of the words."""
 
+from datetime import date
 from enum import StrEnum
 
 _secrets: set[str] = set()
@@ -27,6 +28,10 @@ class Cause(StrEnum):
     SLOW = "F6"
     SOURCE = "source-down"
     LAKE = "lake-unwritable"
+    LAKE_FILE = "lake-file"
+    DAMAGE = "damage"
+    OWNER = "owner"
+    QUARANTINE = "quarantine"
     KILLED = "worker-killed"
     LATE = "freshness"
     HEALTH = "health"
@@ -51,6 +56,7 @@ class Problem(Exception):
     ) -> None:
         super().__init__(scrub(message))
         self.resume_from = resume_from
+        self.stale_days: set[date] = set()  # published days that lack a change because of it
         self.cause = cause
         self.transient = transient
 

@@ -10,6 +10,12 @@ IS_SALE = "status not in ('pending', 'cancelled')"
 
 TOTAL_PARTS = {"subtotal": "+", "discount": "-", "tax": "+", "shipping": "+", "other": "+"}
 SUM_OF_PARTS = " ".join(f"{sign} {name}" for name, sign in TOTAL_PARTS.items()).removeprefix("+ ")
+# In a wider type, since parts that each fit may not fit together.
+ADDS_UP = f"total = cast(0 as decimal(38,4)) + {SUM_OF_PARTS}"
+
+
+def is_mass_deletion(going: int, of: int) -> bool:
+    return going > max(5, 0.05 * of)
 
 
 def sum_of_parts(order: Mapping[str, Any]) -> Decimal:
@@ -21,4 +27,8 @@ def sum_of_parts(order: Mapping[str, Any]) -> Decimal:
     return total
 
 
-DBT_VARIABLES = {"newest_first": NEWEST_FIRST, "is_sale": IS_SALE, "sum_of_parts": SUM_OF_PARTS}
+DBT_VARIABLES = {
+    "orders_newest_first": NEWEST_FIRST,
+    "orders_is_sale": IS_SALE,
+    "orders_adds_up": ADDS_UP,
+}

@@ -8,6 +8,7 @@ from typing import Literal
 
 Kind = Literal["text", "decimal", "integer", "boolean", "timestamp", "date"]
 STATUSES = ("pending", "paid", "shipped", "delivered", "cancelled", "refunded")
+SPELLINGS = {"canceled": "cancelled"}
 # A version in which the shop itself says that the order does not count: trashed, or a test.
 DELETED = "deleted"
 
@@ -67,6 +68,9 @@ PRODUCT = (
     Column("category", "text", "Its current category.", width=1024),
 )
 
+# Keys of other things. One that does not fit becomes null: cut, it could match another.
+REFERENCES = ("customer_id", "sku")
+
 ORDER_DAY = Column("order_day", "date", "The day it was placed, in the shop's zone.")
 BATCH_ID = Column("_batch_id", "text", "The fetch of one day that brought this row.", width=64)
 RECORD = Column("_record", "integer", "The record's position in its batch.")
@@ -77,13 +81,25 @@ LOAD_STAMP = (
     Column("_load_ts", "timestamp", "When that run wrote it, in UTC."),
 )
 REASON = Column("reason", "text", "Why the record was set aside.", width=1024)
+# The reasons of records that were usable when staged start with one of these.
+OVERRIDDEN, UNKNOWN = SET_ASIDE_LATER = ("overridden: ", "unknown: ")
+# As much of an unusable record as could be read.
+UNUSABLE_VERSION = (
+    Column("updated_at", "timestamp", "When it last changed."),
+    ORDER_DAY,
+    Column("currency", "text", "Its currency.", width=8),
+)
+NOTES = (
+    Column("_absent", "text", "The amounts that the record did not give, which count as zero."),
+    Column("_gap", "decimal", "The part of `other` that the source does not explain."),
+)
 
 
 def staged_files(order: tuple[Column, ...]) -> dict[str, tuple[Column, ...]]:
     """The columns of each kind of staged Parquet file, given the order's own columns."""
     return {
-        "orders": (*order, *CUSTOMER, ORDER_DAY, *ORIGIN),
+        "orders": (*order, *CUSTOMER, ORDER_DAY, *ORIGIN, *NOTES),
         "order_lines": (ORDER_ID, *LINE, *ORIGIN),
         "products": (*PRODUCT, *ORIGIN),
-        "quarantine": (ORDER_ID, REASON, *ORIGIN),
+        "quarantine": (ORDER_ID, REASON, *ORIGIN, *UNUSABLE_VERSION),
     }

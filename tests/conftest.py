@@ -1,9 +1,8 @@
+import gc
 import os
 import shutil
 import socket
-from contextlib import closing
 
-import psycopg2
 import pytest
 from hypothesis import settings
 
@@ -16,6 +15,7 @@ from tests.servers.redshift import running_redshift
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(100_000)  # as the command does
 
 
 def pytest_collection_modifyitems(items):
@@ -26,6 +26,12 @@ def pytest_collection_modifyitems(items):
 def missing(what):
     """Under CI nothing may be skipped."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+def shared_folder(tmp_path_factory):
+    """One for all workers."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +46,7 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
         AWS_ACCESS_KEY_ID="testing",
         AWS_SECRET_ACCESS_KEY="testing",
         DAGSTER_DISABLE_TELEMETRY="1",
-        ORDERS_DBT_CACHE=str(tmp_path_factory.getbasetemp() / "dbt-cache"),
+        ORDERS_DBT_CACHE=str(shared_folder(tmp_path_factory) / "dbt-cache"),
     )
     monkeypatch.chdir(tmp_path)
     resolve = socket.getaddrinfo
@@ -113,8 +119,7 @@ def pipeline(request, engine, server, tmp_path, databases):
         host.reset()
         pipeline.direct_url = host.direct_url(url)
         pipeline.use_s3(request.getfixturevalue("aws"))
-    with closing(psycopg2.connect(pipeline.direct_url)) as connection, connection.cursor() as db:
-        db.execute("drop schema if exists raw, staging, marts, ops, audit, other cascade; commit")
+    pipeline.lose_warehouse()
     return pipeline
 
 

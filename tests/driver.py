@@ -31,6 +31,7 @@ BIN = Path(sys.executable).parent
 D1, D2, D3 = "2026-07-05", "2026-07-06", "2026-07-07"
 QUIET = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
 every_engine = pytest.mark.parametrize("engine", ["duckdb", "postgres", "redshift"])
+both_engines = pytest.mark.parametrize("engine", ["duckdb", "postgres"])
 
 
 def day_plus(day, days):
@@ -230,6 +231,12 @@ class Pipeline:
         with closing(psycopg2.connect(self.direct_url)) as connection:
             connection.autocommit = True
             yield connection.cursor()
+
+    def lose_warehouse(self):
+        if self.direct_url:
+            self.execute("drop schema if exists raw, staging, marts, ops, audit, other cascade")
+        else:
+            (self.home / "warehouse.duckdb").unlink()
 
     def execute(self, sql):
         with self.connection() as db:

@@ -30,6 +30,7 @@ DAYS = (D1, D2, D3)
 PARTS_OF_A_BATCH = """
 with versions as (
     select order_id, _batch_id, _load_ts from marts.fct_orders
+    union all select order_id, _batch_id, _load_ts from ops.held_orders
     union all select order_id, _batch_id, _load_ts from ops.deleted_orders),
 last as (select * from ops.loads where _load_ts = (select max(_load_ts) from ops.loads))
 select

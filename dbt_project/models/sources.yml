@@ -32,5 +32,7 @@ sources:
         description: One row per published batch.
       - name: touched_days
         description: One row per load and date whose facts it changed.
+      - name: unresolved_orders
+        description: One row per quarantined order that is neither mended nor overridden.
       - name: progress
         description: The last load that the report and the export have each caught up with.

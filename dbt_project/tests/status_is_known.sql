@@ -1,5 +1,3 @@
-{{ config(severity='warn') }}
-
 select _batch_id, order_id, status
 from {{ ref('int_orders_dedup') }}
 where {{ in_this_run() }}

@@ -15,6 +15,8 @@ data_tests:
   - name: lines_add_up_to_subtotal
     description: An order's subtotal is the sum of its lines.
   - name: status_is_known
-    description: Every status is one that the report knows. An unknown one counts as a sale.
+    description: Every status is one that the report knows.
+  - name: refunds_within_total
+    description: No more is refunded than a positive total, and no less than nothing.
   - name: sku_is_in_catalogue
     description: Every SKU is in the newest catalogue, where the source has one.

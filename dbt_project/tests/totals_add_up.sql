@@ -1,5 +1,5 @@
 {{ test_holds(
     ref('int_orders_dedup'),
-    'total = ' ~ var('sum_of_parts'),
+    var('orders_adds_up'),
     show=['currency', 'total', 'subtotal', 'discount', 'tax', 'shipping', 'other'],
 ) }}

@@ -54,6 +54,7 @@ class Incident(msgspec.Struct, omit_defaults=True):
     opened_at: datetime
     troubles: list[Trouble] = []
     likely_cause: str = ""
+    stale_days: list[date] = []  # published, but known to lack something
     wrong_data: bool = False
     late: bool = False
     paged_at: datetime | None = None
@@ -75,7 +76,7 @@ class Incident(msgspec.Struct, omit_defaults=True):
         return sorted({trouble.day for trouble in self.troubles if trouble.day})
 
     def as_told(self, mentioned_for: date | None) -> Told:
-        return Told(self.cause, self.days, self.late, mentioned_for)
+        return Told(self.cause, self.days or self.stale_days, self.late, mentioned_for)
 
     def page(self, now: datetime, day: date) -> None:
         """Whoever took last night's page has not taken tonight's."""
@@ -102,6 +103,8 @@ class State(msgspec.Struct):
     slack_not_before: float = 0
     slack_channel_ids: dict[str, str] = {}
     shown: str = ""  # a digest of what the UI shows
+    mirrored: str = ""  # a digest of the lake's copy
+    quarantine_seen: str = ""  # so that an incident closed by hand stays so until it changes
 
     @property
     def open(self) -> list[Incident]:

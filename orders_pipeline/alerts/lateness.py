@@ -23,7 +23,7 @@ def notice_slow_runs(
 ) -> None:
     for record in lookup.unfinished(instance, settings):
         run = record.dagster_run
-        is_waiting_for_another = run.job_name.endswith(("override", "refetch"))
+        is_waiting_for_another = run.job_name.endswith(("override", "refetch", "restore"))
         if not record.start_time or is_waiting_for_another or f"slow:{run.run_id}" in state.seen:
             continue
         last = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records[0]

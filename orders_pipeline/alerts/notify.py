@@ -9,7 +9,7 @@ from datetime import datetime
 import dagster as dg
 import httpx
 
-from orders_pipeline.alerts import board, github, incidents, observe, pagerduty, slack
+from orders_pipeline.alerts import board, github, incidents, mirror, observe, pagerduty, slack
 from orders_pipeline.alerts.announce import announce, notices
 from orders_pipeline.alerts.incidents import State
 from orders_pipeline.alerts.lateness import decide_paging
@@ -31,6 +31,7 @@ def incident_pass(
             announce(settings, state, incident, now)
         _deliver(instance, settings, state)
         board.show(instance, settings, state)
+        mirror.save(settings, state)
 
 
 def _deliver(instance: dg.DagsterInstance, settings: Settings, state: State) -> None:

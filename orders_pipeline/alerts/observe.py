@@ -6,6 +6,7 @@ from datetime import date, datetime
 
 import dagster as dg
 
+from orders_pipeline.alerts import mirror
 from orders_pipeline.alerts.incidents import Incident, State, Trouble
 from orders_pipeline.errors import Cause
 from orders_pipeline.runs import journal
@@ -26,6 +27,8 @@ def catch_up(
 ) -> list[Entry]:
     """Apply what has happened since the last look. Returns the entries that are only news."""
     started = time.time()
+    if not (state.read_until or state.incidents):
+        mirror.recover(settings, state, now)
     found = journal.read(instance, settings, since_last_look(state.read_until))
     fresh = [entry for at, entry in found if state.first_sight(entry.id, at + 2 * OVERLAP)]
     for entry in fresh:
@@ -33,6 +36,8 @@ def catch_up(
             add(state, entry, now)
         elif entry.kind == "done":
             _clear(state, entry, now)
+        elif entry.kind == "quarantine":
+            _note_quarantine(state, entry, now)
     state.read_until = started
     state.seen = {key: until for key, until in state.seen.items() if until > started}
     return [entry for entry in fresh if entry.kind in ("notice", "news")]
@@ -63,7 +68,20 @@ def add(state: State, entry: Entry, now: datetime) -> Incident:
     ]
     incident.evidence = entry.text
     incident.wrong_data |= entry.wrong_data
+    incident.stale_days = sorted({*incident.stale_days, *entry.stale_days})
     return incident
+
+
+def _note_quarantine(state: State, entry: Entry, now: datetime) -> None:
+    """It has no troubles, so it never pages, and no step's success resolves it."""
+    is_open = any(incident.cause == Cause.QUARANTINE for incident in state.open)
+    if is_open or (entry.days and entry.text != state.quarantine_seen):
+        incident = state.find_or_open(str(Cause.QUARANTINE), Cause.QUARANTINE, entry.at, now)
+        if entry.days:
+            incident.evidence, incident.stale_days = entry.text, entry.days
+        else:
+            incident.resolve(now, "no order waits in quarantine")
+    state.quarantine_seen = entry.text
 
 
 def _is_symptom(incident: Incident, of: Cause) -> bool:

@@ -35,10 +35,18 @@ ADVICE = {
     Cause.SLOW: Advice("F6 Slow or hung run", "devops", "Once the cause is gone"),
     Cause.SOURCE: Advice("Source down", "api_team", "Wait for the source to answer properly"),
     Cause.LAKE: Advice("Lake unwritable", "devops", "Restore space or access"),
+    Cause.LAKE_FILE: Advice("A lake file is lost", "devops", "Check that the source is up"),
+    Cause.DAMAGE: Advice("Damaged warehouse", "dba", "Once that has finished"),
+    Cause.OWNER: Advice("Another shop or lake", "lead", "Otherwise set the settings back"),
+    Cause.QUARANTINE: Advice("Orders in quarantine", "api_team", "Have them corrected in the shop"),
     Cause.KILLED: Advice("Worker killed", "devops", "Check the worker's memory"),
     Cause.LATE: Advice("Day not published", "devops", "Mend what that finds"),
     Cause.HEALTH: Advice("Warehouse health", "dba", "Look at the table"),
     Cause.UNKNOWN: Advice("Unknown failure", "lead", "Mend what the log shows"),
+}
+MENDS = {
+    Cause.DAMAGE: [("Rebuild it from the lake", "restore")],
+    Cause.OWNER: [("If the same shop or lake has moved", "rebind --reason 'WHY'")],
 }
 ROLES = {"api_team": "the API team", "devops": "DevOps", "dba": "the DBA", "lead": "the lead"}
 MOST_COMMANDS = 5
@@ -82,12 +90,24 @@ def recovery(settings: Settings, incident: Incident) -> list[tuple[str, list[str
     if incident.cause == Cause.HEALTH:
         return [("Look again", [command(settings, "sweep")])]
     advice, dates = ADVICE[incident.cause], incident.days
+    if incident.cause == Cause.QUARANTINE:
+        day = incident.stale_days[0]
+        return [
+            ("See them", [command(settings, f"failures --date {day}")]),
+            (
+                f"{advice.first}; the next night takes that in. Or accept that they stay out",
+                [_override(settings, day)],
+            ),
+        ]
+    mend = [(action, [command(settings, words)]) for action, words in MENDS.get(incident.cause, ())]
     if not dates:
         action = f"{advice.first}. It resolves when the job next succeeds; to check now"
-        return [(action, [command(settings, "doctor")])]
+        return mend or [(action, [command(settings, "doctor")])]
     step = _resume_from(incident)
     rerun = rerun_commands(settings, dates, step)
-    if incident.wrong_data:  # only a repair takes a version whose updated_at went backwards
+    if (
+        incident.wrong_data and not mend
+    ):  # only a repair takes a version whose updated_at went backwards
         rerun = [
             command(settings, f"reconcile --from {dates[0]} --to {dates[-1]} --deep --repair"),
             *rerun,
@@ -100,14 +120,28 @@ def recovery(settings: Settings, incident: Incident) -> list[tuple[str, list[str
         Cause.UNKNOWN: ("Read the log", [f"logs --date {dates[0]}"]),
     }
     action, words = first.get(incident.cause, ("", []))
-    actions = [(action, [command(settings, text) for text in words])] if words else []
+    actions = [(action, [command(settings, text) for text in words])] if words else mend
     actions.append(
         (f"{advice.first}, {'run' if incident.cause == Cause.SLOW else 'then run'}", rerun)
     )
     if gated:
-        override = command(settings, f"override --date {dates[0]} --reason 'WHY'")
-        actions.append(("Or set them aside and publish the rest", [override]))
+        override = _override(settings, dates[0]) + " --delete" * _would_delete(incident)
+        actions.append((_way_out(incident), [override]))
     return actions
+
+
+def _override(settings: Settings, day: date) -> str:
+    return command(settings, f"override --date {day} --reason 'WHY'")
+
+
+def _would_delete(incident: Incident) -> bool:
+    return "deletions: the source no longer lists" in incident.evidence
+
+
+def _way_out(incident: Incident) -> str:
+    if _would_delete(incident):
+        return "Only if the shop really deleted them, delete them from the facts and the exports"
+    return "Or set them aside and publish the rest"
 
 
 def _failed_steps(incident: Incident) -> list[str]:
@@ -118,6 +152,11 @@ def _failed_steps(incident: Incident) -> list[str]:
 
 def impact(incident: Incident) -> str:
     steps = {trouble.step for trouble in incident.troubles}
+    stale = days.describe(incident.stale_days)[:300]
+    if incident.cause == Cause.DAMAGE:
+        return "Readers may see wrong data until it is restored. No run builds on it meanwhile."
+    if incident.cause == Cause.QUARANTINE:
+        return f"The facts, the report and the exports of {stale} lack these orders."
     if incident.wrong_data:
         return "Readers see wrong data: these days differ from the source and are not yet mended."
     if not incident.days:
@@ -126,7 +165,12 @@ def impact(incident: Incident) -> str:
         return "Facts, report and exports are right; only the added models are stale."
     if _failed_steps(incident) and steps <= {"report", "export"}:
         return "The facts are right; the exports are stale, and so is the report if it failed."
-    return "Readers saw no wrong data: these days are missing, or as they were last published."
+    if stale:
+        return f"These days are missing, or as last published. Out of date until then: {stale}."
+    seen = "Readers saw no wrong data: these days are missing, or as they were last published."
+    if incident.cause == Cause.GATE:
+        return seen
+    return f"{seen} Any earlier day may lack a refund or an edit that was made on them."
 
 
 def headline(settings: Settings, incident: Incident) -> str:
@@ -155,6 +199,14 @@ def _launchpad(settings: Settings, job: str, **config: str) -> str:
 
 
 def buttons(settings: Settings, incident: Incident) -> dict[str, str]:
+    if incident.cause == Cause.DAMAGE:
+        return {"Restore": _launchpad(settings, "restore")}
+    if incident.cause == Cause.QUARANTINE:
+        return {
+            "Override": _launchpad(
+                settings, "override", date=str(incident.stale_days[0]), reason="", by=""
+            )
+        }
     if not (dates := incident.days) or incident.key.endswith(":models"):
         return {}
     found = {"Refetch": _launchpad(settings, "refetch", date=str(dates[0]), to=str(dates[-1]))}
@@ -166,9 +218,19 @@ def buttons(settings: Settings, incident: Incident) -> dict[str, str]:
 def next_steps(settings: Settings, incident: Incident) -> str:
     """For a failed run's own page."""
     lines = [headline(settings, incident), incident.evidence]
-    lines.append(f"{ADVICE[incident.cause].first}, then press Re-execute → From failure.")
+    if incident.stale_days:
+        lines.append(impact(incident))
+    first = (
+        f"Launch the job `{settings.dagster.name('restore')}`"
+        if incident.cause == Cause.DAMAGE
+        else ADVICE[incident.cause].first
+    )
+    lines.append(f"{first}, then press Re-execute → From failure.")
     if _is_gated(incident):
-        lines.append("Or publish without them, with the job `override`.")
+        flag = ", and `delete: true`" * _would_delete(incident)
+        lines.append(
+            f"{_way_out(incident)}, with the job `{settings.dagster.name('override')}`{flag}."
+        )
     commands = (text for _, texts in recovery(settings, incident) for text in texts)
     return "\n".join([*lines, "In a terminal:", *(f"    {text}" for text in commands)])
 

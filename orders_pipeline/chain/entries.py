@@ -9,7 +9,8 @@ import dagster as dg
 
 from orders_pipeline.chain.step import Step
 from orders_pipeline.days import describe
-from orders_pipeline.errors import Problem
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.operations.reconcile import after_repair
 from orders_pipeline.runs import tags
 from orders_pipeline.runs.journal import Entry
 from orders_pipeline.steps.context import Context
@@ -43,7 +44,13 @@ def of_outcome(
             batch_ids={day: context.batch_ids[day] for day in done if day in context.batch_ids},
         )
         if context.repair and step.name == "export":
-            yield entry("news", days=done, text=f"reconcile mended: {op.run.tags[tags.REPAIR]}")
+            is_mended, text = after_repair(context, done, op.run.tags[tags.REPAIR])
+            is_routine = is_mended and tags.ROUTINE in op.run.tags
+            yield entry("notice" if is_routine else "news", days=done, text=text)
+    if (waiting := outcome.unresolved) is not None:
+        count = sum(waiting.values())
+        text = f"{count:,} order(s) of {describe(waiting)} are in quarantine" if count else ""
+        yield entry("quarantine", days=sorted(waiting), text=text)
 
     warnings = defaultdict(list)
     for check in (check for check in outcome.checks if not check.passed and not check.blocks):
@@ -64,5 +71,6 @@ def of_outcome(
             cause=cause,
             resume_from=resume_from,
             backfill=tags.is_backfill(op.run),
-            wrong_data=context.repair and step.name != "models",
+            wrong_data=cause == Cause.DAMAGE or (context.repair and step.name != "models"),
+            stale_days=sorted({stale for day in days for stale in outcome.failed[day].stale_days}),
         )

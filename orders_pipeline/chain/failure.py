@@ -24,6 +24,8 @@ def explain(context: Context, progress: Progress) -> dg.Failure:
     lines = [wording.next_steps(settings, incident) for incident in incidents]
     if progress.in_play:
         lines.append(f"The other days went through: {describe(progress.in_play)}.")
+    if context.graph.models("models") and any(e.step != "models" for e in progress.failures):
+        lines.append("To build your own dbt models as well, press From asset failure instead.")
     metadata: dict[str, Any] = {
         label: dg.MetadataValue.url(url)
         for incident in incidents

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from orders_pipeline.cli import data, oncall, running, setup, watching
+from orders_pipeline.cli import data, mending, oncall, running, setup, watching
 from orders_pipeline.errors import Problem, UsageError, scrub
 
 
@@ -20,7 +20,7 @@ def orders(env: str | None) -> None:
     """
 
 
-for module in (running, data, oncall, watching, setup):
+for module in (running, data, mending, oncall, watching, setup):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             orders.add_command(command)

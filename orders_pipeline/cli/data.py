@@ -7,7 +7,7 @@ import click
 from orders_pipeline import days
 from orders_pipeline.cli import shared
 from orders_pipeline.cli.shared import command, context_of, print_json, print_table, show
-from orders_pipeline.errors import Cause, Problem, UsageError
+from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.operations.choosing import parse_day
 
 if TYPE_CHECKING:
@@ -27,16 +27,17 @@ def status(settings: "Settings", first: str | None, last: str | None, as_json: b
     from orders_pipeline.operations import status as calendar
     from orders_pipeline.operations.watch import find_crashes
     from orders_pipeline.runs import schedules
-    from orders_pipeline.warehouse import open_warehouse
 
     instance, now = shared.instance_of(settings), days.utc_now()
     find_crashes(instance, settings)
     state = incidents.load(instance, settings)
     observe.catch_up(state, instance, settings, now)  # not saved: sending is the sensor's job
     try:
-        known, trouble = calendar.from_ledger(open_warehouse(settings, shared.say), 20), None
+        known, trouble = calendar.from_ledger(context_of(settings), 20), None
     except Problem as problem:
         known, trouble = {}, f"The warehouse cannot be read: {problem}"
+        if problem.cause == Cause.DAMAGE:
+            trouble += f"\n    {wording.command(settings, 'restore')}"
     published = {day for day, entry in known.items() if entry.published}
     calendar.add_activity(known, instance, settings, state.open)
 
@@ -102,14 +103,9 @@ def status(settings: "Settings", first: str | None, last: str | None, as_json: b
 @shared.as_json
 def sql(settings: "Settings", query: str, as_json: bool) -> None:
     """Run one read-only query."""
-    import sqlparse
+    from orders_pipeline.warehouse import open_warehouse
 
-    from orders_pipeline.warehouse import Sql, open_warehouse
-
-    if len(sqlparse.split(query)) != 1:  # a second could follow a COMMIT
-        raise UsageError("give one statement")
-    with open_warehouse(settings, shared.say).reading() as db:
-        columns, rows = db.result(Sql(query))
+    columns, rows = open_warehouse(settings, shared.say).query(query)
     if not as_json:
         return print_table(columns, rows)
     keys = [
@@ -122,7 +118,7 @@ def sql(settings: "Settings", query: str, as_json: bool) -> None:
 @click.argument("args", nargs=-1, required=True, type=click.UNPROCESSED)
 def dbt(settings: "Settings", args: tuple[str, ...]) -> int:
     """Run dbt with the right profile, under the write lock."""
-    from contextlib import nullcontext
+    from orders_pipeline.warehouse.meta import VIEWS, set_meta
 
     if {"--version", "-V"} & set(args):  # dbt would ask the package index
         from importlib.metadata import version
@@ -131,8 +127,12 @@ def dbt(settings: "Settings", args: tuple[str, ...]) -> int:
         return 0
     context = context_of(settings)
     offline = args[0] in ("parse", "ls", "list", "clean", "deps") or args[:2] == ("docs", "serve")
-    with nullcontext() if offline else context.ready_warehouse.writing():
-        return min(context.dbt.by_hand(args, None if offline else context.warehouse), 1)
+    if offline:
+        return min(context.dbt.by_hand(args, None), 1)
+    with context.ready_warehouse.writing() as db:
+        status = context.dbt.by_hand(args, context.warehouse)
+        set_meta(db, {VIEWS: ""})  # they may now be built from other SQL
+    return min(status, 1)
 
 
 @command()
@@ -155,7 +155,10 @@ def failures(settings: "Settings", day: str | None, as_json: bool) -> int:
 
 
 def print_failures(found: "Failures") -> None:
-    show(f"Batch {found.batch_id}: {found.verdict or 'not judged yet'}. {found.reasons}".strip())
+    if found.batch_id:
+        show(
+            f"Batch {found.batch_id}: {found.verdict or 'not judged yet'}. {found.reasons}".strip()
+        )
     if found.rows:
         columns = ["check_name", "outcome", "order_id", "currency", "total", "detail"]
         print_table(columns, ([row[name] for name in columns] for row in found.rows[:ROWS_SHOWN]))

@@ -53,7 +53,7 @@ def backfill(
     if missing:
         from orders_pipeline.operations.status import from_ledger
 
-        ledger = from_ledger(context_of(settings).warehouse)
+        ledger = from_ledger(context_of(settings))
         days = [day for day in days if not (day in ledger and ledger[day].published)]
     if dry_run or not days:
         show(f"Would run {len(days)} day(s): {describe(days)}" if days else "No day is missing.")
@@ -67,24 +67,40 @@ def backfill(
 @click.option("--date", "day", required=True, help=f"{DAY_HELP}.")
 @click.option("--reason", required=True, help="Why; kept in ops.overrides.")
 @click.option("--keep", is_flag=True, help="Publish the failing orders as they are.")
+@click.option("--delete", is_flag=True, help="Delete the orders that the source no longer lists.")
+@click.option("--dry-run", is_flag=True, help="Only say what it would do.")
 @click.option("--by", default=shared.who, help="Who decides. Default: your user name.")
 @submit
-def override(settings: "Settings", day: str, reason: str, keep: bool, by: str, submit: bool) -> int:
-    """Publish a blocked day, setting its failing orders aside."""
+def override(
+    settings: "Settings",
+    day: str,
+    reason: str,
+    keep: bool,
+    delete: bool,
+    dry_run: bool,
+    by: str,
+    submit: bool,
+) -> int:
+    """Publish a blocked day without its failing orders, or accept a day's quarantine."""
     from orders_pipeline.cli.data import print_failures
-    from orders_pipeline.operations.override import override as record
+    from orders_pipeline.operations.override import decide, record, refuse_unsigned
 
-    blocked = parse_day(settings, day)
-    decision = record(context_of(settings), blocked, reason, by, keep)
+    context, blocked = context_of(settings), parse_day(settings, day)
+    refuse_unsigned(reason, by)
+    decision = decide(context, blocked, keep, delete)
     print_failures(decision.failures)
-    show(str(decision))
-    return launch(settings, [blocked], "quality", submit=submit)
+    show("\n".join(["This override:", *(f"  {effect}" for effect in decision.effects)]))
+    if dry_run:
+        return 0
+    record(context, decision, reason, by)
+    show(decision.summary(by))
+    return launch(settings, [blocked], decision.from_step, submit=submit)
 
 
 @command()
 @shared.first_day
 @shared.last_day
-@click.option("--deep", is_flag=True, help="Compare ids, status and money, not only counts.")
+@click.option("--deep", is_flag=True, help="Compare order by order, not only counts.")
 @click.option("--repair", is_flag=True, help="Backfill the days that differ, trusting the source.")
 @shared.as_json
 def reconcile(
@@ -98,6 +114,7 @@ def reconcile(
     from orders_pipeline.operations import reconcile as compare
 
     days, context, repaired = parse_span(settings, first, last), context_of(settings), []
+    again = []
     with context.connect() as source:
         results = compare.reconcile(context, source, days, deep)
         wrong = [result for result in results if result.differs]
@@ -110,20 +127,40 @@ def reconcile(
             if not monitor_fails_foreign_runs(shared.instance_of(settings)):
                 again = compare.reconcile(context, source, [result.day for result in wrong], deep)
                 repaired = [result.day for result in again if not result.differs]
-    left = [result.day for result in wrong if result.day not in repaired]
+    latest = {result.day: result for result in (*results, *again)}.values()
+    left = [result.day for result in latest if result.differs]
+    waiting = [result.day for result in latest if result.unresolved]
     if as_json:
         listed = [vars(result) | {"differs": result.differs} for result in results]
-        shared.print_json({"ok": not left, "days": listed, "repaired": repaired})
-    elif left:
-        show(f"\nDiffers: {describe(left)}." + ("" if repair else " Add --repair to mend it."))
-    else:
-        show(f"\nRepaired {describe(repaired)}." if repaired else "\nSource and warehouse agree.")
-    return int(bool(left))
+        shared.print_json({"ok": not (left or waiting), "days": listed, "repaired": repaired})
+        return int(bool(left or waiting))
+    show()
+    if repaired:
+        show(f"Repaired {describe(repaired)}.")
+    if left:
+        show(f"Differs: {describe(left)}." + ("" if repair else " Add --repair to mend it."))
+    if waiting:
+        show(
+            f"Orders of {describe(waiting)} are in quarantine. "
+            f"See `orders failures --date {waiting[0]}`."
+        )
+    if not (repaired or left or waiting):
+        is_compared = not all(result.out_of_reach for result in results)
+        show("Source and warehouse agree." if is_compared else "Nothing could be compared.")
+    return int(bool(left or waiting))
 
 
 def _print_comparison(results: "list[DayComparison]") -> None:
     def state(result: "DayComparison") -> str:
-        text = f"{result.differing:,} differ" if result.differs else "agrees"
+        if result.out_of_reach:
+            return "skipped: out of the source's reach"
+        text = (
+            f"{result.differing:,} differ"
+            if result.differs
+            else "agrees"
+            if result.agrees
+            else "incomplete"
+        )
         aside = f", {result.quarantined:,} quarantined" * bool(result.quarantined)
         return text + aside if result.published else "not published"
 

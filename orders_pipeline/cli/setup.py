@@ -1,7 +1,6 @@
 """Commands for setting up and trying things."""
 
 import os
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -50,11 +49,31 @@ def _refuse_existing(path: Path) -> None:
 def _start_dbt_project(settings_file: Path) -> None:
     # As bytes, so that whatever else the file holds stays as it was saved.
     text = settings_file.read_bytes() if settings_file.exists() else b""
-    if b"\0" in text or re.search(rb"^(\xef\xbb\xbf)?dbt_project\s*:", text, re.MULTILINE):
-        raise UsageError(f"{settings_file} sets dbt_project already, or is not UTF-8")
+    line = f"dbt_project: {DBT_PROJECT}"
+    if (before := _settings_in(text)) and before.get("dbt_project"):
+        raise UsageError(f"{settings_file} sets dbt_project already")
     shutil.copytree(TEMPLATES / "dbt_project", DBT_PROJECT)
-    settings_file.write_bytes(text + f"\ndbt_project: {DBT_PROJECT}\n".encode())
-    show(f"Wrote {DBT_PROJECT}/ and named it in {settings_file}. Add models under models/marts/.")
+    longer = text + f"\n{line}\n".encode()
+    is_appendable = before is not None and "dbt_project" not in before
+    if not is_appendable or _settings_in(longer) != {
+        **(before or {}),
+        "dbt_project": str(DBT_PROJECT),
+    }:
+        return show(f"Wrote {DBT_PROJECT}/. To use it, set `{line}` in {settings_file}.")
+    settings_file.write_bytes(longer)
+    return show(
+        f"Wrote {DBT_PROJECT}/ and named it in {settings_file}. Add models under models/marts/."
+    )
+
+
+def _settings_in(text: bytes) -> dict[str, object] | None:
+    import yaml
+
+    try:
+        document = yaml.safe_load(text) or {}
+    except yaml.YAMLError:
+        return None
+    return document if isinstance(document, dict) else None
 
 
 @command()

@@ -31,13 +31,15 @@ def doctor(settings: "Settings", as_json: bool) -> int:
 )
 @shared.as_json
 def sweep(settings: "Settings", accept: tuple[str, ...], as_json: bool) -> int:
-    """Look for anomalies in the monitored schemas."""
-    from orders_pipeline.health.sweep import sweep as one_pass
+    """Look for damage, and for anomalies in the monitored schemas."""
+    from orders_pipeline.chain.align import align
+    from orders_pipeline.defs.factory import build_chain
+    from orders_pipeline.operations.sweep import sweep as one_pass
 
-    context = context_of(settings)
-    report = one_pass(
-        instance_of(settings), context.warehouse, context.own_tables(), utc_now(), accept
-    )
+    context, instance = context_of(settings), instance_of(settings)
+    report = one_pass(context, instance, accept)
+    if not report.is_damaged:
+        align(build_chain(settings, lambda _: None), instance, context)
     if as_json:
         errors = [{"table": table, "error": error} for table, error in report.errors.items()]
         shared.print_json({"anomalies": report.anomalies} | ({"errors": errors} if errors else {}))

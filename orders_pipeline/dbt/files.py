@@ -15,8 +15,10 @@ from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.settings.model import shipped
 
 PACKAGE = "orders_pipeline"
-NOT_SOURCE = {"target", "logs", "__pycache__", "venv", "node_modules"}
-MACRO = re.compile(rb"{%-?\s*(macro|test)\s+(\w+)")
+NOT_SOURCE = {"target", "logs", "__pycache__", "venv", "node_modules"}  # beside dbt_project.yml
+# The pipeline sets these on dbt's command line, where they would silently beat a project's own.
+VARIABLES = r"days|batch_ids|load_id|source_has_lines|(raw|staging|marts|ops|audit)_schema"
+MACRO = re.compile(rb"{%-?\s*(macro|test|materialization)\s+(\w+)")
 Files = dict[str, bytes]  # by path within the project
 
 
@@ -27,7 +29,7 @@ def read(folder: Path, but: Path | None = None) -> Files:
         folders[:] = [
             name
             for name in folders
-            if name not in NOT_SOURCE
+            if not (name in NOT_SOURCE and "dbt_project.yml" in names)
             and not name.startswith(".")
             and (here / name).resolve() not in (but, here.resolve(), *here.resolve().parents)
         ]
@@ -58,9 +60,11 @@ def with_package(own: Files) -> Files:
     config = _yaml("dbt_project.yml", own["dbt_project.yml"])
     if config.get("name") == PACKAGE:
         return own
+    _refuse_our_variables(config)
     packages = config.get("packages-install-path", "dbt_packages")
     written = {name: content for name, content in own.items() if not name.startswith(packages)}
-    package = _without_replaced(read(shipped("dbt_project")), written)
+    package = _without_replaced(read(shipped("dbt_project")), written, config)
+    own = own | _keeping_defaults_to_itself(config, own)
     macros = next(iter(config.get("macro-paths", ["macros"])))
     # dbt finds a package's macro only by a qualified name, so the project gets copies.
     own_macros = {found for content in written.values() for found in MACRO.findall(content)}
@@ -72,9 +76,44 @@ def with_package(own: Files) -> Files:
     return own | unqualified | {f"{packages}/{PACKAGE}/{name}": c for name, c in package.items()}
 
 
-def _without_replaced(package: Files, own: Files) -> Files:
-    ours = {Path(name).stem for name, content in package.items() if _is_node(name, content)}
-    replaced = {Path(name).stem for name, content in own.items() if _is_node(name, content)}
+def _refuse_our_variables(config: dict[str, Any]) -> None:
+    declared = config.get("vars") or {}
+    for name in (*declared, *(declared.get(config.get("name")) or ())):
+        if name != PACKAGE and re.fullmatch(VARIABLES, str(name)):
+            raise Problem(
+                Cause.DBT,
+                f"the pipeline sets the variable `{name}`; rename yours in dbt_project.yml",
+            )
+
+
+def _keeping_defaults_to_itself(config: dict[str, Any], own: Files) -> Files:
+    """What a project sets for all packages would reach ours, and could turn the gate off.
+
+    So it is set for each of the others instead.
+    """
+    projects = (name for name in own if Path(name).name == "dbt_project.yml")
+    others = {_yaml(name, own[name]).get("name") for name in projects} - {None, PACKAGE}
+    changed = {}
+    for section in ("models", "data_tests", "tests"):
+        given = config.get(section) or {}
+        for_all = {
+            k: v for k, v in given.items() if k.startswith("+") or not isinstance(v, dict | None)
+        }
+        if for_all:
+            scoped = {key: value for key, value in given.items() if key not in for_all}
+            changed[section] = scoped | {name: for_all | (given.get(name) or {}) for name in others}
+    return {"dbt_project.yml": yaml.safe_dump(config | changed).encode()} if changed else {}
+
+
+def _node_names(files: Files, folders: list[str]) -> set[str]:
+    inside = (name for name in files if any(Path(name).is_relative_to(f) for f in folders))
+    return {Path(name).stem for name in inside if _is_node(name, files[name])}
+
+
+def _without_replaced(package: Files, own: Files, config: dict[str, Any]) -> Files:
+    ours = _node_names(package, ["models"])
+    replaced = ours & _node_names(own, config.get("model-paths", ["models"]))
+    replaced |= _node_names(own, config.get("test-paths", ["tests"])) - ours
     described = set()
     for model in _described_models(own):
         if model.get("name") in ours:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from orders_pipeline.dbt.files import PACKAGE
+from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.settings import Settings
 from orders_pipeline.step_names import StepName
 from orders_pipeline.warehouse.tables import Table, Tables
@@ -18,7 +19,7 @@ REPORT = "sales_report"
 # The gate's own checks, whose names no dbt test may share.
 OWN_CHECKS = (
     *("source_count", "schema", "no_new_fields", "quarantine_share", "nothing_quarantined"),
-    *("row_count", "deletions"),
+    *("row_count", "deletions", "total_is_explained", "sums_fit"),
 )
 
 
@@ -43,6 +44,8 @@ class Node(msgspec.Struct):
     schema: str
     original_file_path: str
     description: str = ""
+    raw_code: str = ""
+    columns: dict[str, Any] = {}
     alias: str = ""
     identifier: str = ""  # a source's table
     attached_node: str | None = None
@@ -56,6 +59,12 @@ class Node(msgspec.Struct):
     @property
     def is_ephemeral(self) -> bool:
         return self.config.materialized == "ephemeral"
+
+    @property
+    def is_plain_view(self) -> bool:
+        """Its SQL is the same in every run."""
+        without_refs = re.sub(r"{{-?\s*(ref|source)\([^()]*\)\s*-?}}", "", self.raw_code)
+        return self.config.materialized == "view" and not re.search("{[{%]", without_refs)
 
     @property
     def guards_key(self) -> bool:
@@ -87,6 +96,10 @@ class Graph:
             and not node.is_ephemeral
             and self._model_step(node) == step
         ]
+
+    @property
+    def report(self) -> Node:
+        return next(n for n in self.nodes.values() if (n.kind, n.name) == ("model", REPORT))
 
     def tests(self, step: StepName) -> list[Node]:
         return [test for test in self._tests if self._test_step(test) == step]
@@ -130,6 +143,18 @@ class Graph:
     def _comes_from(self, node: Node, role: str) -> bool:
         tables = (self.own_table(self.nodes[id_]) for id_ in self._lineage[node.id])
         return any(table and table.role == role for table in tables)
+
+    def reads_our_tables(self, node: Node) -> bool:
+        return any(self.own_table(self.nodes[id_]) for id_ in self._lineage[node.id])
+
+    def refuse_taken_names(self) -> None:
+        for node in self.nodes.values():
+            if node.kind != "test" and (node.schema, node.alias) in self._own_tables:
+                raise Problem(
+                    Cause.DBT,
+                    f"{node.original_file_path} would replace {node.schema}.{node.alias}, which "
+                    "the pipeline loads itself; give it another name, alias or schema",
+                )
 
     def own_table(self, node: Node) -> Table | None:
         """For a source that the pipeline writes itself."""
@@ -181,4 +206,6 @@ class Graph:
         """No setting lets a duplicate key through. dbt says `warn` under a test's `error_if`."""
         chosen = self._settings.checks.severity.get(self.check_names[test.id])
         declared = "warn" if status == "warn" else test.config.severity.lower()
+        if test.name == "status_is_known":  # also in a copied project, where it says `warn`
+            declared = "error"
         return "error" if test.guards_key else chosen or declared

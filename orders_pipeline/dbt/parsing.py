@@ -85,6 +85,7 @@ class ParseCache:
 
     def current(self, run_dbt_parse: Callable[[Parse], None]) -> Parse:
         parse = self._parsed(self._own, run_dbt_parse)
+        parse.graph.refuse_taken_names()
         if self._remembered().get("folder") != parse.folder.name:
             note = {"folder": parse.folder.name, "core": self.core_digest(parse.graph)}
             write_whole(self._last_good, json.dumps(note).encode())

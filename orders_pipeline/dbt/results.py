@@ -12,6 +12,7 @@ WAREHOUSE_FAULTS = (
     *("communication error", "server closed the connection", "terminating connection"),
     *("connection already closed", "no space left", "disk full", "statement timeout", "timed out"),
     *("serializable isolation", "deadlock detected", "authentication failed", "io error"),
+    "lock timeout",
 )
 
 

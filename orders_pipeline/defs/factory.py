@@ -47,7 +47,7 @@ def build_definitions(settings: Settings, clock: Clock = utc_now) -> dg.Definiti
         dg.Definitions(schedules=[schedules.nightly(settings), *schedules.upkeep(settings)]),
         freshness.definitions(specs, resources),
         sensors.definitions(specs, resources),
-        health.definitions(specs, resources),
+        health.definitions(specs, resources, chain),
         reconcile.definitions(specs, resources, chain),
         oncall.definitions(specs, resources, chain),
     )

@@ -5,12 +5,15 @@ from typing import Any
 
 import dagster as dg
 
+from orders_pipeline.chain.align import align
+from orders_pipeline.chain.launch import Chain
 from orders_pipeline.chain.side_jobs import side_job
 from orders_pipeline.defs.resources import Resources
 from orders_pipeline.defs.specs import Specs
 from orders_pipeline.health.metrics import collect
-from orders_pipeline.health.sweep import UNREADABLE, sweep
+from orders_pipeline.health.sweep import DAMAGE, UNREADABLE
 from orders_pipeline.operations import doctor
+from orders_pipeline.operations.sweep import sweep
 from orders_pipeline.runs import journal, tags
 from orders_pipeline.runs.journal import Entry
 
@@ -20,6 +23,7 @@ SWEEP_CHECKS = {
     "schema-drift": "No monitored table has changed its columns.",
     "failed-load": "No load has failed, or hangs.",
     UNREADABLE: "Every monitored table can be read.",
+    DAMAGE: "The facts, the report and the exports are as they were published.",
 }
 
 
@@ -27,7 +31,7 @@ def _name(words: str) -> str:
     return words.replace("-", "_").replace(" ", "_")
 
 
-def definitions(specs: Specs, resources: Resources) -> dg.Definitions:
+def definitions(specs: Specs, resources: Resources, chain: Chain) -> dg.Definitions:
     names = specs.settings.dagster
     options: dict[str, Any] = {
         "required_resource_keys": resources.resource_keys,
@@ -52,7 +56,9 @@ def definitions(specs: Specs, resources: Resources) -> dg.Definitions:
     )
     def warehouse_health(context: dg.AssetExecutionContext) -> Iterator[Any]:
         with side_job(context.op_execution_context, resources, "health_sweep") as ours:
-            report = sweep(context.instance, ours.warehouse, ours.own_tables(), ours.clock())
+            report = sweep(ours, context.instance)
+            if not report.is_damaged:
+                align(chain, context.instance, ours)
         counts = {"tables": report.tables, "anomalies": len(report.anomalies)}
         yield dg.MaterializeResult(metadata=counts | {"unreadable": len(report.errors)})
         for kind in SWEEP_CHECKS:

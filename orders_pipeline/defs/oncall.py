@@ -9,6 +9,7 @@ from pydantic import Field
 
 from orders_pipeline.alerts import board, incidents, observe, wording
 from orders_pipeline.chain.launch import Chain
+from orders_pipeline.chain.restoring import restore_all
 from orders_pipeline.chain.side_jobs import side_job
 from orders_pipeline.days import describe
 from orders_pipeline.defs.resources import Resources
@@ -16,7 +17,7 @@ from orders_pipeline.defs.specs import Specs
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.operations import oncall
 from orders_pipeline.operations.choosing import DAY_HELP, parse_day, parse_span
-from orders_pipeline.operations.override import override as record_override
+from orders_pipeline.operations.override import decide, record
 from orders_pipeline.runs import tags
 from orders_pipeline.steps.context import Context
 
@@ -37,6 +38,11 @@ class Override(dg.Config):
     by: str = Field(description="Your name.")
     reason: str = Field(description="Why; kept in ops.overrides.")
     keep: bool = Field(False, description="Publish the failing orders as they are.")
+    delete: bool = Field(False, description="Delete the orders that the source no longer lists.")
+
+
+class Restore(dg.Config):
+    dry_run: bool = Field(False, description="Only say what is damaged.")
 
 
 class Refetch(dg.Config):
@@ -62,10 +68,16 @@ def definitions(specs: Specs, resources: Resources, chain: Chain) -> dg.Definiti
         ours.say(f"Resolved {closed.id} ({closed.key}).")
 
     def override(instance: dg.DagsterInstance, ours: Context, config: Override) -> None:
-        """Publish a blocked day, setting its failing orders aside."""
+        """Publish a blocked day without its failing orders, or accept a day's quarantine."""
         day = parse_day(settings, config.date)
-        ours.say(str(record_override(ours, day, config.reason, config.by, config.keep)))
-        _run_chain(chain, instance, ours, [day], "quality")
+        decision = decide(ours, day, config.keep, config.delete)
+        record(ours, decision, config.reason, config.by)
+        ours.say(" ".join([decision.summary(config.by), *decision.effects]))
+        _run_chain(chain, instance, ours, [day], decision.from_step)
+
+    def restore(instance: dg.DagsterInstance, ours: Context, config: Restore) -> None:
+        """Rebuild what is damaged or lost, from the lake alone."""
+        restore_all(chain, instance, ours, config.dry_run)
 
     def refetch(instance: dg.DagsterInstance, ours: Context, config: Refetch) -> None:
         """Fetch days again, and publish them if they pass the gate."""
@@ -96,6 +108,7 @@ def definitions(specs: Specs, resources: Resources, chain: Chain) -> dg.Definiti
         _job(resources, resolve, Resolve),
         _job(resources, override, Override),
         _job(resources, refetch, Refetch),
+        _job(resources, restore, Restore),
     ]
     return dg.Definitions([incident_board], asset_checks=[none_open], jobs=jobs)
 

@@ -1,4 +1,4 @@
-"""The jobs that compare recent days with the source, and repair those that differ."""
+"""The jobs that compare published days with the source, and repair those that differ."""
 
 from typing import Any
 
@@ -31,6 +31,7 @@ def _comparison(
 ) -> dg.Definitions:
     names = specs.settings.dagster
     description = f"The {what} of the last {days} days agree with the source."
+    description += " So do older days, a few at a time." * (what == "contents")
 
     @dg.multi_asset_check(
         name=names.name(f"orders_compare_{what}"),
@@ -44,10 +45,19 @@ def _comparison(
         with side_job(op, resources, f"reconcile_{what}") as ours, ours.connect() as source:
             last = ours.settings.due_day(ours.clock())
             # A day that was never published is the nightly run's to catch up.
-            dates = reconcile.published_days(ours) & set(span(last - (days - 1) * ONE_DAY, last))
-            results = reconcile.reconcile(ours, source, sorted(dates), deep=what == "contents")
+            published = reconcile.published_days(ours)
+            recent = published & set(span(last - (days - 1) * ONE_DAY, last))
+            results = reconcile.reconcile(ours, source, sorted(recent), deep=what == "contents")
+            if what == "contents":
+                results += reconcile.in_rotation(ours, context.instance, source, published - recent)
         if not (wrong := [result for result in results if result.differs]):
-            return dg.AssetCheckResult(passed=True, metadata={"days": len(results)})
+            waiting = describe(result.day for result in results if result.unresolved)
+            return dg.AssetCheckResult(
+                passed=not waiting,
+                severity=dg.AssetCheckSeverity.WARN,
+                description=f"Orders of {waiting} are in quarantine." if waiting else None,
+                metadata={"days": sum(not result.out_of_reach for result in results)},
+            )
         repair_tags, wrong_days = reconcile.repair_tags(wrong), [result.day for result in wrong]
         repair = chain.submit(context.instance, wrong_days, run_tags=repair_tags)
         return dg.AssetCheckResult(

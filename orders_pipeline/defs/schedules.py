@@ -36,10 +36,11 @@ def nightly(settings: Settings) -> dg.ScheduleDefinition:
             return dg.SkipReason("Paused; `orders resume` ends it.")
         # From the tick's own date: on a clock-change night the set time may not exist.
         due = date.fromordinal(now.astimezone(settings.zone).toordinal() - 1)
-        exports = dg.AssetKey(settings.dagster.key(*lookup.EXPORTS))
-        published = set(
-            map(date.fromisoformat, context.instance.get_materialized_partitions(exports))
+        loaded, exported = (
+            lookup.materialized_days(context.instance, settings, asset)
+            for asset in (lookup.FACTS, lookup.EXPORTS)
         )
+        published = lookup.published_days(context.instance, settings) - (loaded - exported)
         return [
             dg.RunRequest(
                 run_key=f"{due} {day}",

@@ -20,10 +20,10 @@ from orders_pipeline.health import anomalies, inspect
 from orders_pipeline.health.anomalies import Anomaly, Columns, Memory
 from orders_pipeline.settings.model import WatchedTable
 from orders_pipeline.warehouse import Session, Warehouse
-from orders_pipeline.warehouse.setup import is_set_up
+from orders_pipeline.warehouse.setup import survey
 
 Look = tuple[str, Callable[[Session], Iterable[Anomaly]]]
-UNREADABLE = "unreadable"
+UNREADABLE, DAMAGE = "unreadable", "damage"
 TABLES_PER_SESSION = 10  # an open transaction keeps others from altering what it has read
 
 
@@ -33,6 +33,10 @@ class Report:
     errors: dict[str, str] = field(default_factory=dict)
     tables: int = 0
     delivery_errors: list[str] = field(default_factory=list)
+
+    @property
+    def is_damaged(self) -> bool:
+        return any(anomaly.kind == DAMAGE for anomaly in self.anomalies)
 
     @property
     def findings(self) -> list[Anomaly]:
@@ -52,6 +56,15 @@ def _excluded(warehouse: Warehouse, table: str) -> bool:
     return any(fnmatchcase(table, p) or fnmatchcase(table.partition(".")[2], p) for p in patterns)
 
 
+def _gone_unseen(lost: list[str], memories: dict[str, Memory]) -> Iterable[Anomaly]:
+    """Our own columns are known to have existed, even if no sweep has seen them."""
+    for schema, table, *column in (name.split(".") for name in lost):
+        if column and f"{schema}.{table}" not in memories:
+            yield Anomaly(
+                f"{schema}.{table}", "schema-drift", f"{column[0]} is gone", "a change by hand"
+            )
+
+
 def examine(
     warehouse: Warehouse, memories: dict[str, Memory], ours: Collection[str], now: datetime
 ) -> Report:
@@ -67,7 +80,11 @@ def examine(
             if _watched(warehouse, f"{column.schema}.{column.table}"):
                 columns = found.setdefault((column.schema, column.table), [])
                 columns.append((column.name, column.type, column.nullable))
-        if is_set_up(warehouse, db):
+        own = survey(warehouse, db)
+        report.anomalies += _gone_unseen(own.lost, memories)
+        if own.is_set_up and not any(
+            name.startswith(f"{settings.schemas.ops}.") for name in own.lost
+        ):
             published = dict(
                 db.tuples("select batch_day, max(_load_ts) from {ops}.loads group by 1")
             )
@@ -93,8 +110,8 @@ def examine(
             sight = inspect.look_at_own(db, place, columns, published)
         else:
             sight = inspect.look(db, settings, place, columns, now)
-        own = settings.sweep.tables.get(table, WatchedTable())
-        allowed = timedelta(hours=own.sla_hours or settings.sweep.sla_hours) + settings.sla
+        chosen = settings.sweep.tables.get(table, WatchedTable())
+        allowed = timedelta(hours=chosen.sla_hours or settings.sweep.sla_hours) + settings.sla
         stale = list(anomalies.freshness(table, sight, allowed, now))
         # A stale table's missing rows are the same trouble.
         return stale or anomalies.row_count(table, sight, memories[table], now.date())
@@ -124,7 +141,9 @@ def sweep(
     ours: Collection[str],
     now: datetime,
     accept: Collection[str] = (),
+    damage: Collection[Anomaly] = (),
 ) -> Report:
+    """`damage` is reported with the rest, but has an incident of its own."""
     settings = warehouse.settings
     memories = msgspec.json.decode(
         recall(instance, settings, "sweep") or "{}", type=dict[str, Memory]
@@ -140,6 +159,7 @@ def sweep(
     remember(instance, settings, "sweep", msgspec.json.encode(memories).decode())
     with incident_pass(instance, settings, now) as state:
         _update_incidents(state, warehouse, report, ours, now)
+    report.anomalies += damage
     report.delivery_errors = state.delivery_errors
     return report
 
@@ -161,7 +181,8 @@ def _update_incidents(
     known = {incident.key for incident in state.open}
     for key, anomaly in current.items():
         symptom = anomaly.table in ours and anomaly.kind in ("freshness", "failed-load")
-        if symptom and key not in known and (explained or state.late_checks):
+        is_damage = anomaly.table in ours and any(i.cause == Cause.DAMAGE for i in state.open)
+        if key not in known and (is_damage or (symptom and (explained or state.late_checks))):
             continue  # the chain's own incident covers it
         incident = state.find_or_open(key, Cause.HEALTH, now, now)
         incident.evidence, incident.likely_cause = anomaly.evidence, anomaly.likely_cause

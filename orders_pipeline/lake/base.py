@@ -8,6 +8,13 @@ from pathlib import Path
 from orders_pipeline.errors import Cause, Problem
 
 
+class Lost(Problem):
+    """A file is missing or damaged, while the lake itself works."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Cause.LAKE_FILE, message, resume_from="extract")
+
+
 class Lake(ABC):
     """Files under slash-separated keys. Each write is seen whole or not at all."""
 
@@ -18,6 +25,10 @@ class Lake(ABC):
 
     @abstractmethod
     def write(self, key: str, content: bytes) -> None: ...
+
+    @abstractmethod
+    def create(self, key: str, content: bytes) -> None:
+        """Write it, unless it exists."""
 
     @abstractmethod
     def read(self, key: str) -> bytes: ...
@@ -37,10 +48,15 @@ class Lake(ABC):
     @abstractmethod
     def delete(self, keys: list[str]) -> None: ...
 
+    def _is_not_found(self, error: Exception, key: str) -> bool:
+        return isinstance(error, FileNotFoundError)
+
     @contextmanager
     def _explaining(self, action: str, key: str) -> Iterator[None]:
         try:
             yield
         except self.faults as error:
+            if action == "read" and self._is_not_found(error, key):
+                raise Lost(f"{self.url(key)} is missing") from None
             message = f"cannot {action} {self.url(key)}: {error}"
             raise Problem(Cause.LAKE, message, transient=True) from None

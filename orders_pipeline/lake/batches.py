@@ -5,18 +5,20 @@ staged/day=D/batch=B/   {orders,order_lines,products,quarantine}-N.parquet, mani
 """
 
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime
-from typing import Literal
+from typing import Literal, TypeVar
 from uuid import uuid4
 
 import msgspec
 import zstandard
 
 from orders_pipeline.errors import Cause, Problem
-from orders_pipeline.lake.base import Lake
+from orders_pipeline.lake.base import Lake, Lost
 
-FORMAT = 1
+T = TypeVar("T")
+FORMAT = 2
 Area = Literal["raw", "staged"]
 Entity = Literal["orders", "products"]
 
@@ -27,6 +29,7 @@ class Part(msgspec.Struct):
     key: str
     entity: Entity
     pages: list[tuple[int, datetime]]  # each reply's length and when it was fetched
+    by_id: bool = False  # orders that no listing held, but that the source gave when asked
 
 
 class RawBatch(msgspec.Struct):
@@ -42,12 +45,14 @@ class RawBatch(msgspec.Struct):
     source_count: int | None
     lists_whole_day: bool
     repair: bool
+    seconds_ahead: float = 0  # of the clock: its times were moved past those of an earlier batch
     format: int = FORMAT
 
 
 class StagedFile(msgspec.Struct):
     key: str
     size: int
+    checksum: int | None = None
 
 
 class StagedBatch(msgspec.Struct):
@@ -60,7 +65,12 @@ class StagedBatch(msgspec.Struct):
     quarantined: int
     without_id: int
     fields: dict[str, bool]  # every key seen, and whether all of its parents had it
+    staged_by: str = ""  # the run
     format: int = FORMAT
+
+    @property
+    def all_files(self) -> list[StagedFile]:
+        return [file for files in self.files.values() for file in files]
 
 
 def new_batch_id(day: date, now: datetime) -> str:
@@ -95,20 +105,36 @@ def write_manifest(lake: Lake, area: Area, batch_id: str, batch: RawBatch | Stag
 
 
 def read_raw(lake: Lake, batch_id: str) -> RawBatch:
-    return msgspec.json.decode(_manifest(lake, "raw", batch_id), type=RawBatch)
+    return _manifest(lake, f"{folder('raw', batch_id)}/manifest.json", RawBatch)
 
 
 def read_staged(lake: Lake, batch_id: str) -> StagedBatch | None:
-    if f"{folder('staged', batch_id)}/manifest.json" not in lake.keys(folder("staged", batch_id)):
-        return None
-    return msgspec.json.decode(_manifest(lake, "staged", batch_id), type=StagedBatch)
+    key = f"{folder('staged', batch_id)}/manifest.json"
+    return (
+        _manifest(lake, key, StagedBatch) if key in lake.keys(folder("staged", batch_id)) else None
+    )
 
 
-def _manifest(lake: Lake, area: Area, batch_id: str) -> bytes:
-    content = lake.read(f"{folder(area, batch_id)}/manifest.json")
-    if msgspec.json.decode(content)["format"] > FORMAT:
-        raise Problem(Cause.LAKE, f"batch {batch_id} was written by a newer release; upgrade")
-    return content
+def _manifest(lake: Lake, key: str, kind: type[T]) -> T:
+    try:
+        manifest = msgspec.json.decode(lake.read(key))
+        if manifest["format"] > FORMAT:
+            raise Problem(Cause.LAKE, f"{lake.url(key)} was written by a newer release; upgrade")
+        return msgspec.convert(manifest, kind)
+    except (msgspec.DecodeError, KeyError, TypeError):
+        raise Lost(f"{lake.url(key)} is damaged") from None
+
+
+def check_files(lake: Lake, files: Iterable[StagedFile]) -> None:
+    for file in files:
+        content = lake.read(file.key)
+        is_parquet = content.startswith(b"PAR1") and content.endswith(b"PAR1")
+        if (
+            len(content) != file.size
+            or not is_parquet
+            or file.checksum not in (None, zlib.crc32(content))
+        ):
+            raise Lost(f"{lake.url(file.key)} is damaged")
 
 
 class PartWriter:
@@ -116,8 +142,8 @@ class PartWriter:
 
     PART_BYTES = 32_000_000
 
-    def __init__(self, lake: Lake, batch_id: str, entity: Entity) -> None:
-        self._lake, self._entity = lake, entity
+    def __init__(self, lake: Lake, batch_id: str, entity: Entity, by_id: bool = False) -> None:
+        self._lake, self._entity, self._by_id = lake, entity, by_id
         self._prefix = f"{folder('raw', batch_id)}/{entity}"
         self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
         self._frames: list[bytes] = []
@@ -134,7 +160,7 @@ class PartWriter:
         if self._pages:
             key = f"{self._prefix}-{uuid4().hex[:12]}.json.zst"
             self._lake.write(key, b"".join(self._frames))
-            self._parts.append(Part(key, self._entity, self._pages))
+            self._parts.append(Part(key, self._entity, self._pages, self._by_id))
             self._frames, self._pages = [], []
         return self._parts
 
@@ -149,5 +175,5 @@ def read_pages(lake: Lake, part: Part) -> Iterator[tuple[bytes, datetime]]:
         except zstandard.ZstdError:
             body = b""
         if len(body) != length:
-            raise Problem(Cause.LAKE, f"{lake.url(part.key)} is damaged; extract the day again")
+            raise Lost(f"{lake.url(part.key)} is damaged")
         yield body, fetched_at

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -18,6 +19,13 @@ class FolderLake(Lake):
 
     def write(self, key: str, content: bytes) -> None:
         self._swap_in(key, lambda aside: aside.write_bytes(content))
+
+    def create(self, key: str, content: bytes) -> None:
+        self.write(aside := f"scratch/{uuid4().hex}", content)
+        with self._explaining("write", key), suppress(FileExistsError):
+            (self.root / key).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / key).hardlink_to(self.root / aside)
+        self.delete([aside])
 
     def upload(self, key: str, file: Path) -> None:
         self._swap_in(key, lambda aside: shutil.move(file, aside))
@@ -53,5 +61,6 @@ class FolderLake(Lake):
             with self._explaining("delete", key):
                 path = self.root / key
                 path.unlink(missing_ok=True)
-                if path.parent != self.root and not any(path.parent.iterdir()):
-                    path.parent.rmdir()
+                if path.parent.name.startswith("batch="):
+                    with suppress(OSError):  # it still holds files
+                        path.parent.rmdir()

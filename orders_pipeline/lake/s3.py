@@ -1,5 +1,6 @@
 """A lake in S3. Credentials, region and endpoint come from the usual AWS settings."""
 
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -10,6 +11,10 @@ from dagster_aws.s3 import S3Resource
 from orders_pipeline.lake.base import Lake
 
 DELETES_PER_REQUEST = 1000
+
+
+def _code(error: Exception) -> str:
+    return str(error.response["Error"]["Code"]) if isinstance(error, ClientError) else ""
 
 
 class S3Lake(Lake):
@@ -27,6 +32,27 @@ class S3Lake(Lake):
     def write(self, key: str, content: bytes) -> None:
         with self._explaining("write", key):
             self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=content)
+
+    def create(self, key: str, content: bytes) -> None:
+        with self._explaining("write", key):
+            try:
+                where = {"Bucket": self.bucket, "Key": self.prefix + key}
+                self.client.put_object(**where, Body=content, IfNoneMatch="*")
+            except ClientError as error:
+                if _code(error) != "PreconditionFailed":
+                    raise
+
+    def _is_not_found(self, error: Exception, key: str) -> bool:
+        if _code(error) in (
+            "AccessDenied",
+            "403",
+        ):  # S3's word for it, if listing is by prefix only
+            with suppress(*self.faults):
+                found = self.client.list_objects_v2(
+                    Bucket=self.bucket, Prefix=self.prefix + key, MaxKeys=1
+                )
+                return not found.get("Contents")
+        return _code(error) in ("NoSuchKey", "404")
 
     def read(self, key: str) -> bytes:
         with self._explaining("read", key):

@@ -14,14 +14,17 @@ import dagster as dg
 from orders_pipeline.alerts import incidents, slack, wording
 from orders_pipeline.dagster_internals import daemon
 from orders_pipeline.dbt.project import Project
-from orders_pipeline.errors import Problem, scrub
+from orders_pipeline.errors import Cause, Problem, scrub
 from orders_pipeline.lake import open_lake
+from orders_pipeline.operations import damage
 from orders_pipeline.runs import lookup, schedules
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Source, Window, connected_source
 from orders_pipeline.sources.auth import read_credentials
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.integrity import ownership
 from orders_pipeline.warehouse import open_warehouse
-from orders_pipeline.warehouse.setup import is_set_up
+from orders_pipeline.warehouse.setup import is_set_up, survey
 
 TIMEOUT = 20
 DISK_SHARE = 0.8
@@ -44,6 +47,10 @@ CHECKS = {
     ),
     "lake": ("The lake is writable.", "check lake.url, its space and the right to write"),
     "warehouse": ("The warehouse answers.", "check warehouse.url, or call the DBA"),
+    "ledger": (
+        "The warehouse and the lake are this shop's, and nothing is missing from them.",
+        "check the warehouse and the lake",
+    ),
     "disk": ("The warehouse's disk is under 80% full.", SYSTEM_VIEWS),
     "queries": ("No query blocks others, or is open for over 30 minutes.", SYSTEM_VIEWS),
     "dbt": ("The dbt project compiles.", "mend the model; `orders dbt compile` shows more"),
@@ -170,6 +177,20 @@ class Doctor:
             return "ok", warehouse.describe() + (
                 "" if is_set_up(warehouse, db) else ", still empty"
             )
+
+    def ledger(self) -> Verdict:
+        context = Context(self.settings)
+        with context.warehouse.reading(10) as db:
+            meta = survey(context.warehouse, db).meta
+            try:
+                ownership.refuse_strangers(self.settings, context.lake, meta)
+            except Problem as problem:
+                if problem.cause != Cause.OWNER:
+                    raise
+                return "fail", str(problem), "set the settings back, or see `orders rebind --help`"
+            if faults := damage.in_structure(context, db).faults:
+                return "fail", "; ".join(faults), wording.command(self.settings, "restore")
+        return "ok", "it agrees with the lake's record"
 
     def disk(self) -> Verdict:
         warehouse = open_warehouse(self.settings)

@@ -1,19 +1,37 @@
 """Show what blocks a day, and record a person's decision to publish it all the same."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 from orders_pipeline.errors import Cause, Problem, UsageError
+from orders_pipeline.schema import UNKNOWN
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.gate.failures import with_amounts
+from orders_pipeline.steps.gate.overrides import KEPT, QUARANTINED, SHARE, UNUSABLE, WAIVED
+from orders_pipeline.steps.integrity import records
 from orders_pipeline.steps.ledger import BLOCKED
 from orders_pipeline.steps.load.guards import DELETIONS
 from orders_pipeline.warehouse import Session
-from orders_pipeline.warehouse.base import Row
-from orders_pipeline.warehouse.setup import is_set_up
+from orders_pipeline.warehouse.base import Row, stored_time
+from orders_pipeline.warehouse.contents import staged_contents
+from orders_pipeline.warehouse.setup import survey
 from orders_pipeline.warehouse.tables import OVERRIDES
+
+
+def _money(rows: Iterable[Row]) -> dict[str, Decimal]:
+    sums: dict[str, Decimal] = {}
+    for row in {row["order_id"]: row for row in rows if row.get("total") is not None}.values():
+        sums[row["currency"]] = sums.get(row["currency"], Decimal(0)) + row["total"]
+    return sums
+
+
+def _orders(rows: list[Row]) -> str:
+    money = ", ".join(f"{currency} {total}" for currency, total in _money(rows).items())
+    count = len({row["order_id"] for row in rows} - {None}) + sum(not r["order_id"] for r in rows)
+    return f"{count:,} order(s)" + f" ({money})" * bool(money)
 
 
 @dataclass(frozen=True)
@@ -30,27 +48,32 @@ class Failures:
     @property
     def money(self) -> dict[str, Decimal]:
         """The totals of the blocking orders, per currency."""
-        sums: dict[str, Decimal] = {}
-        for row in {row["order_id"]: row for row in self.blocking if row["currency"]}.values():
-            sums[row["currency"]] = sums.get(row["currency"], Decimal(0)) + row["total"]
-        return sums
+        return _money(self.blocking)
 
 
 @dataclass(frozen=True)
 class Decision:
     failures: Failures
-    by: str
-    actions: Counter[str]  # how many failures were quarantined, kept and waived
+    rows: list[Row]  # for ops.overrides
+    effects: list[str]  # what it does, in words
+    from_step: str  # where the run that applies it must start
 
-    def __str__(self) -> str:
-        counts = ", ".join(f"{count:,} {action}" for action, count in self.actions.items())
-        return f"Overridden by {self.by}: {counts}."
+    def summary(self, by: str) -> str:
+        actions = Counter(
+            "deleted" if r["check_name"] == DELETIONS else r["action"] for r in self.rows
+        )
+        return (
+            f"Overridden by {by}: {', '.join(f'{n:,} {action}' for action, n in actions.items())}."
+        )
 
 
 def failures(context: Context, day: date) -> Failures | None:
-    """Those of the day's newest batch in the warehouse."""
+    """Those of the day's newest batch in the warehouse, and its unresolved orders."""
     with context.warehouse.reading() as db:
-        return _failures(db, day) if is_set_up(context.warehouse, db) else None
+        if not survey(context.warehouse, db).is_set_up:
+            return None
+    with context.ready_warehouse.reading() as db:
+        return _failures(db, day)
 
 
 def _failures(db: Session, day: date) -> Failures | None:
@@ -58,34 +81,114 @@ def _failures(db: Session, day: date) -> Failures | None:
         "select * from {ops}.batches where batch_day = {day} order by _batch_id desc limit 1",
         day=day,
     )
-    if not batches:
+    batch = batches[0] if batches else {"_batch_id": "", "verdict": None, "reasons": ""}
+    rows = with_amounts(db, [batch["_batch_id"]]) if batch["verdict"] else []
+    listed = {row["order_id"] for row in rows if row["check_name"] == UNUSABLE}
+    rows += [
+        row | {"check_name": UNUSABLE, "outcome": "warn", "total": None, "detail": row["reason"]}
+        for row in _unresolved(db, day)
+        if row["order_id"] not in listed
+    ]
+    if not (batches or rows):
         return None
-    batch_id, verdict = batches[0]["_batch_id"], batches[0]["verdict"]
-    if not verdict:
-        return Failures(batch_id, None, "", [])
-    return Failures(batch_id, verdict, batches[0]["reasons"], with_amounts(db, [batch_id]))
+    return Failures(batch["_batch_id"], batch["verdict"], batch["reasons"] or "", rows)
 
 
-def override(context: Context, day: date, reason: str, by: str, keep: bool) -> Decision:
-    """The gate applies the decision when it next runs, for this batch and for later fetches."""
+def _unresolved(db: Session, day: date) -> list[Row]:
+    return db.rows("select * from {ops}.unresolved_orders where order_day = {day}", day=day)
+
+
+def decide(context: Context, day: date, keep: bool = False, delete: bool = False) -> Decision:
+    """What an override would do. Nothing is recorded yet."""
+    with context.ready_warehouse.reading() as db:
+        found = _failures(db, day)
+        if found and found.verdict == BLOCKED and found.blocking:
+            rows, from_step = _about_blocking(context, db, found, keep), "quality"
+        elif found and (unresolved := _unresolved(db, day)):
+            rows = [_about_unusable(row, UNUSABLE, keep) for row in unresolved]
+            from_step = "extract" if any(row["action"] == KEPT for row in rows) else "transform"
+        else:
+            message = f"no failed check blocks {day}, and none of its orders waits in quarantine"
+            raise Problem(Cause.GATE, f"{message}, so there is nothing to override")
+        deleted = [row for row in rows if row["check_name"] == DELETIONS]
+        if deleted and not delete:
+            raise Problem(
+                Cause.GATE,
+                f"nothing was done: this would delete {_deleted(deleted)} of {day}, which the "
+                "source no longer lists. If the shop really deleted them, add --delete; if not, "
+                "run the day again",
+            )
+        return Decision(found, rows, _effects(db, rows), from_step)
+
+
+def _deleted(rows: list[Row]) -> str:
+    return (
+        f"{_orders(rows)} from the published orders" if rows[0]["order_id"] else "published orders"
+    )
+
+
+def _about_unusable(record: Row, check: str, keep: bool) -> Row:
+    action = KEPT if keep and record["reason"].startswith(UNKNOWN) else WAIVED
+    return record | {"check_name": check, "action": action, "content": record["reason"]}
+
+
+def _about_blocking(context: Context, db: Session, found: Failures, keep: bool) -> list[Row]:
+    graph, batch = context.graph, {"id": found.batch_id}
+    never_kept = {graph.check_names[test.id] for test in graph.tests("quality") if test.guards_key}
+    failing = db.sql("select order_id from {audit}.failures where _batch_id = {id}", **batch)
+    contents = staged_contents(db, [found.batch_id], failing)
+    unusable = db.rows("select * from {ops}.quarantine where _batch_id = {id}", **batch)
+
+    rows = []
+    for check in sorted({row["check_name"] for row in found.blocking} & {SHARE, UNUSABLE}):
+        rows += [_about_unusable(record, check, keep) for record in unusable]
+    for row in (row for row in found.blocking if row["check_name"] not in (SHARE, UNUSABLE)):
+        if not row["updated_at"] or row["check_name"] == DELETIONS:
+            rows.append(row | {"action": WAIVED, "updated_at": None})
+        else:
+            is_kept = keep and row["check_name"] not in (*never_kept, "sums_fit")
+            content = contents[found.batch_id, row["order_id"]]
+            rows.append(row | {"action": KEPT if is_kept else QUARANTINED, "content": content})
+    return rows
+
+
+def _effects(db: Session, rows: list[Row]) -> list[str]:
+    deleted = [row for row in rows if row["check_name"] == DELETIONS]
+    waived = [row for row in rows if row["action"] == WAIVED and row["check_name"] != DELETIONS]
+    unusable = [row for row in waived if row["check_name"] in (SHARE, UNUSABLE)]
+    set_aside = [row for row in rows if row["action"] == QUARANTINED]
+    left_out = {row["order_id"] for row in (*set_aside, *unusable)}
+    kept = [row for row in rows if row["action"] == KEPT and row["order_id"] not in left_out]
+    query = "select order_id, currency, total from {marts}.fct_orders where order_id in {ids}"
+    leaving = db.rows(query, ids=left_out - {None})
+    checks = ", ".join(sorted({row["check_name"] for row in waived} - {SHARE, UNUSABLE}))
+    effects = (
+        deleted and f"Deletes {_deleted(deleted)}, which the source no longer lists.",
+        set_aside
+        and f"Leaves {_orders(set_aside)} out of the facts, until they change in the shop.",
+        unusable and f"Accepts that {_orders(unusable)} in quarantine stay out of the facts.",
+        leaving and f"Takes the published older versions of {_orders(leaving)} out of the facts.",
+        kept and f"Publishes {_orders(kept)} as they are.",
+        checks and f"Ignores {checks} for this batch, and publishes it as it is.",
+    )
+    return [effect for effect in effects if isinstance(effect, str) and effect]
+
+
+def refuse_unsigned(reason: str, by: str) -> None:
     if not (reason.strip() and by.strip()):
         raise UsageError("an override must say why, and who gives it")
-    graph = context.graph
-    keys = {graph.check_names[test.id] for test in graph.tests("quality") if test.guards_key}
 
-    def decision(failure: Row) -> Row:
-        if not failure["updated_at"] or failure["check_name"] in (DELETIONS, "quarantine_share"):
-            return {"action": "waived", "updated_at": None}
-        return {"action": "kept" if keep and failure["check_name"] not in keys else "quarantined"}
 
+def record(context: Context, decision: Decision, reason: str, by: str) -> None:
+    """The gate applies the decision when it next runs, for this batch and for later fetches."""
+    refuse_unsigned(reason, by)
     with context.ready_warehouse.writing() as db:
-        found = _failures(db, day)
-        if not found or found.verdict != BLOCKED or not found.blocking:
-            raise Problem(
-                Cause.GATE, f"no failed check blocks {day}, so there is nothing to override"
-            )
-        given = {"_batch_id": found.batch_id, "reason": reason, "given_by": by}
-        given_at = {"given_at": context.clock()}
-        decided = [row | decision(row) | given | given_at for row in found.blocking]
-        db.insert(OVERRIDES, decided)
-    return Decision(found, by, Counter(row["action"] for row in decided))
+        now, last = (
+            stored_time(context.clock()),
+            db.value("select max(given_at) from {ops}.overrides"),
+        )
+        given_at = max(now, last + timedelta(microseconds=1)) if last else now
+        given = {"reason": reason, "given_by": by, "given_at": given_at}
+        db.insert(OVERRIDES, [row | given for row in decision.rows])
+        entered = db.rows("select * from {ops}.overrides where given_at = {at}", at=given_at)
+    records.write_overrides(context.lake, entered)

@@ -13,7 +13,7 @@ from orders_pipeline.errors import Problem
 from orders_pipeline.rules import sum_of_parts
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Source, Window
-from orders_pipeline.steps.extract import check_window
+from orders_pipeline.steps.extract.windows import check_window
 from orders_pipeline.steps.stage.shapes import Shaper
 from orders_pipeline.steps.stage.typing import target_of, type_orders, write_records
 from orders_pipeline.warehouse import Session

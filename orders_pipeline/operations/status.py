@@ -6,12 +6,14 @@ from datetime import date
 import dagster as dg
 
 from orders_pipeline.alerts.incidents import Incident
-from orders_pipeline.errors import Cause
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.operations import damage
 from orders_pipeline.runs import lookup, tags
 from orders_pipeline.settings import Settings
 from orders_pipeline.steps import ledger
-from orders_pipeline.warehouse import Warehouse
-from orders_pipeline.warehouse.setup import is_set_up
+from orders_pipeline.steps.context import Context
+from orders_pipeline.warehouse import Session, totals
+from orders_pipeline.warehouse.setup import survey
 
 
 @dataclass
@@ -25,21 +27,37 @@ class Day:
     note: str = ""
 
 
-def from_ledger(warehouse: Warehouse, patience: float | None = None) -> dict[date, Day]:
+def from_ledger(context: Context, patience: float | None = None) -> dict[date, Day]:
     days: dict[date, Day] = {}
-    with warehouse.reading(patience) as db:
-        if not is_set_up(warehouse, db):
+    with context.warehouse.reading(patience) as db:
+        if faults := damage.in_structure(context, db).faults:
+            raise Problem(Cause.DAMAGE, "; ".join(faults))
+        if not (found := survey(context.warehouse, db)).is_set_up:
             return days
         counts = dict(db.tuples("select order_day, count(*) from {marts}.fct_orders group by 1"))
         for day, quarantined, began, loaded in db.tuples(
             "select batch_day, quarantined, began_at, _load_ts from {ops}.loads order by _batch_id"
         ):
-            seconds = round((loaded - began).total_seconds(), 1)
+            seconds = max(0, round((loaded - began).total_seconds(), 1))
             days[day] = Day(day, "published", True, counts.get(day, 0), quarantined, seconds)
+        if found.is_current:
+            _add_what_is_amiss(db, days)
         for day, reasons in ledger.blocked_days(db).items():
             blocked = days.setdefault(day, Day(day))
             blocked.state, blocked.note = "blocked", reasons
     return days
+
+
+def _add_what_is_amiss(db: Session, days: dict[date, Day]) -> None:
+    unresolved, recorded = ledger.unresolved_days(db), totals.recorded(db, None)
+    for day, entry in days.items():
+        if waiting := unresolved.get(day):
+            entry.quarantined = waiting
+            entry.note = f"{waiting:,} in quarantine; see `orders failures --date {day}`"
+        if recorded[day]["is_lost"]:
+            entry.state, entry.published, entry.note = "damaged", False, "fetch it again"
+        elif recorded[day]["orders"] != entry.rows:
+            entry.state, entry.note = "damaged", "not as published; run `orders restore`"
 
 
 def add_activity(

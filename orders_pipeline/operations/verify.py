@@ -6,26 +6,20 @@ from typing import Any
 
 import dagster as dg
 
-from orders_pipeline import rules
-from orders_pipeline.errors import Problem
+from orders_pipeline.operations import damage
+from orders_pipeline.operations.damage import Damage
 from orders_pipeline.operations.doctor import Finding
 from orders_pipeline.runs import lookup
+from orders_pipeline.schema import OVERRIDDEN, UNKNOWN
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.export import export_key
-from orders_pipeline.steps.gate.overrides import OVERRIDDEN
-from orders_pipeline.warehouse import Session, Sql
+from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.base import Row
-from orders_pipeline.warehouse.duckdb import scratch_engine
 from orders_pipeline.warehouse.setup import is_set_up
 
+RESTORE = "orders restore"
 MAX_AGE = timedelta(hours=24)
-SUMS = {
-    "fct_orders": """select currency, count(*), sum(total), sum(refunded) from {rows}
-        group by 1 order by 1""",
-    # Lines carry no currency. This sum is only a checksum.
-    "fct_order_lines": "select count(*), sum(amount) from {rows}",
-}
 
 
 def _finding(check: str, passed: object, found: str, action: str) -> Finding:
@@ -39,17 +33,41 @@ def verify(context: Context, instance: dg.DagsterInstance, day: date) -> list[Fi
     exports = lookup.materializations(instance, context.settings, lookup.EXPORTS, day)
     finished = run and any(record.run_id == run.run_id for record in exports)
     state = f"{run.run_id[:8]} is {run.status.value.lower()}" if run else "none covers the day"
+    if exports and not exports[0].run_id and not (run and run.is_success):
+        finished, state = True, "the day was restored or restated"
     findings = [
-        _finding("run", run and (run.is_success or finished), state, f"orders logs --date {day}")
+        _finding("run", finished or (run and run.is_success), state, f"orders logs --date {day}")
     ]
+    found = damage.find(context, opened=[day])
+    if found.faults:
+        return [*findings, Finding("ledger", "fail", "; ".join(found.faults), RESTORE)]
     with context.warehouse.reading() as db:
         newest = "select * from {ops}.loads where batch_day = {day} order by _batch_id desc limit 1"
         loads = db.rows(newest, day=day) if is_set_up(context.warehouse, db) else []
         if not loads:
             return [*findings, Finding("published", "fail", f"{day} is not published", rerun)]
+    with context.ready_warehouse.reading() as db:
+        findings += _against_the_ledger(context, db, day, found, rerun)
         findings += _ledger(context, db, day, loads[0], rerun)
         findings += _layers(context, db, day, loads[0], rerun)
     return findings
+
+
+def _against_the_ledger(
+    context: Context, db: Session, day: date, found: Damage, rerun: str
+) -> Iterator[Finding]:
+    """The report and the exports of this day are compared further down, with their sums."""
+    own = Damage(
+        shelves={day: found.shelves[day]} if day in found.shelves else {},
+        lost=found.lost & {day},
+        dimensions=found.dimensions,
+    )
+    faults = "; ".join(text for _, text in own.texts(context))
+    action = rerun if own.lost else RESTORE
+    yield _finding("ledger", not faults, faults or "the day adds up to what was published", action)
+    if waiting := ledger.unresolved_days(db).get(day):
+        text = f"{waiting:,} order(s) are left out, neither mended nor overridden"
+        yield Finding("quarantine", "warn", text, f"orders failures --date {day}")
 
 
 def _ledger(context: Context, db: Session, day: date, load: Row, rerun: str) -> Iterator[Finding]:
@@ -77,7 +95,7 @@ def _ledger(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
             group by order_id, line_id having count(*) > 1) as doubled""",
         day=day,
     )
-    yield _finding("duplicates", not doubled, f"{doubled:,} duplicate keys", rerun)
+    yield _finding("duplicates", not doubled, f"{doubled:,} duplicate keys", RESTORE)
 
 
 def _agree(check: str, ours: list[Any], theirs: list[Any], action: str) -> Finding:
@@ -97,10 +115,13 @@ def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
         ((raw, unusable, lost),) = db.tuples(
             """select (select count(*) from {raw}.orders where _batch_id = {id}),
             (select count(*) from {ops}.quarantine
-                where _batch_id = {id} and reason not like {overridden}),
+                where _batch_id = {id} and reason not like {overridden}
+                    and reason not like {unknown}),
             (select count(*) from {staging}.int_orders_dedup d
                 left join (select order_id, updated_at, _ingested_at, total, refunded
                     from {marts}.fct_orders
+                    union all select order_id, updated_at, _ingested_at, total, refunded
+                    from {ops}.held_orders
                     union all select order_id, updated_at, _ingested_at, total, refunded
                     from {ops}.deleted_orders) f on f.order_id = d.order_id
                 where d._batch_id = {id}
@@ -109,6 +130,7 @@ def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
                     and (f.order_id is null or (f._ingested_at = d._ingested_at
                         and (f.total <> d.total or f.refunded <> d.refunded))))""",
             overridden=f"{OVERRIDDEN}%",
+            unknown=f"{UNKNOWN}%",
             **batch,
         )
         found = (
@@ -118,7 +140,7 @@ def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
         if missing := load["fetched"] - raw - unusable:
             found += f"; {missing:,} are not in raw"
         found += f"; {lost:,} are missing or differ in the facts" * bool(lost)
-        yield _finding("raw to facts", not (missing or lost), found, rerun)
+        yield _finding("raw to facts", not (missing or lost), found, RESTORE if lost else rerun)
     else:
         yield Finding(
             "raw to facts", "ok", "not compared: the batch is past retention.staging_days"
@@ -140,33 +162,16 @@ def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
             day=day,
         )
         yield _finding(
-            "facts to lines", not uneven, f"{uneven:,} orders differ from their lines", rerun
+            "facts to lines", not uneven, f"{uneven:,} orders differ from their lines", RESTORE
         )
 
-    reported = any(
-        c.table == "sales_report"
-        for c in context.warehouse.catalog(db, [context.settings.schemas.marts])
-    )
-    yield _agree(
-        "facts to report",
-        db.tuples(
-            SUMS["fct_orders"],
-            rows=Sql(f"{orders} where {rules.IS_SALE}"),
-        ),
-        db.tuples(
-            "select currency, orders, gross, refunded from {rows} where orders > 0 order by 1",
-            rows=on_day("sales_report"),
-        )
-        if reported
-        else [],
-        f"{rerun} --from-step report",
-    )
-    with scratch_engine(context.settings) as (scratch, folder):
-        for table, sums in SUMS.items():
-            check, action = f"{table} to export", f"{rerun} --from-step export"
-            try:
-                file = context.lake.local_copy(export_key(table, day), folder)
-                exported = scratch.tuples(sums, rows=scratch.sql("read_parquet({file})", file=file))
-                yield _agree(check, db.tuples(sums, rows=on_day(table)), exported, action)
-            except Problem as problem:
-                yield Finding(check, "fail", str(problem), action)
+    facts, report = damage.report_sums(context, db, [day])
+    yield _agree("facts to report", facts[day], report[day], f"{rerun} --from-step report")
+    for table in damage.EXPORT_SUMS:
+        check, action = f"{table} to export", f"{rerun} --from-step export"
+        facts, exports = damage.export_sums(context, db, table, [day])
+        if day in exports:
+            yield _agree(check, facts[day], exports[day], action)
+        else:
+            url = context.lake.url(export_key(table, day))
+            yield Finding(check, "fail", f"{url} is missing or damaged", action)

@@ -13,9 +13,12 @@ from orders_pipeline.settings import Settings
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
-    """`notice` is for the retry channel and `news` for the failure channel; neither pages."""
+    """`notice` is for the retry channel and `news` for the failure channel; neither pages.
 
-    kind: Literal["done", "failed", "notice", "news"]
+    `quarantine` gives all days that have unresolved orders, as of a load.
+    """
+
+    kind: Literal["done", "failed", "notice", "news", "quarantine"]
     at: datetime
     step: str = ""
     days: list[date] = []
@@ -25,6 +28,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     resume_from: str = ""
     backfill: bool = False
     wrong_data: bool = False
+    stale_days: list[date] = []
     seconds: float = 0
     records: int = 0
     invalid: int = 0

@@ -1,10 +1,13 @@
 """Find our runs among those of a Dagster instance, which other teams may share."""
 
+from contextlib import suppress
 from datetime import date
 
 import dagster as dg
 
 from orders_pipeline.dagster_internals.runs import planned_steps
+from orders_pipeline.errors import Problem
+from orders_pipeline.lake import ledger, open_lake
 from orders_pipeline.runs import tags
 from orders_pipeline.settings import Settings
 
@@ -62,5 +65,21 @@ def materializations(
     return list(instance.fetch_materializations(wanted, limit=20).records)
 
 
+def materialized_days(
+    instance: dg.DagsterInstance, settings: Settings, asset: tuple[str, ...]
+) -> set[date]:
+    key = dg.AssetKey(settings.dagster.key(*asset))
+    return set(map(date.fromisoformat, instance.get_materialized_partitions(key)))
+
+
+def published_days(instance: dg.DagsterInstance, settings: Settings) -> set[date]:
+    """By the lake's record of the ledger. Dagster is believed only while there is none to read."""
+    with suppress(Problem):
+        lake = open_lake(settings)
+        if days := ledger.published_days(lake):
+            return days
+    return materialized_days(instance, settings, FACTS)
+
+
 def is_published(instance: dg.DagsterInstance, settings: Settings, day: date) -> bool:
-    return bool(materializations(instance, settings, FACTS, day))
+    return day in published_days(instance, settings)

@@ -16,6 +16,7 @@ PIPELINE = "orders/pipeline"  # on each of our ops: it tells our steps from a ne
 NIGHTLY = "orders/nightly"
 BACKFILL = "orders/backfill"
 CATCH_UP = "orders/catch_up"
+ROUTINE = "orders/routine"  # a repair of nothing but edits made since the last finished day
 REPAIR = "orders/repair"
 LAUNCHED_BY = "orders/launched_by"  # the run of an on-call job, which waits for this one
 # These two hold their own run's id, because a re-execution inherits its parent's tags.

@@ -210,8 +210,9 @@ class Prices(Section):
 class Reconcile(Section):
     counts_cron: str = "0 6 * * *"
     counts_days: int = Field(30, ge=1)
-    contents_cron: str = "0 7 * * 0"
+    contents_cron: str = "0 7 * * *"
     contents_days: int = Field(7, ge=1)
+    rotation_requests: int = Field(100, ge=1)
 
 
 class Faults(Section):

@@ -20,6 +20,7 @@ ORDERS_API = {
 
 WOOCOMMERCE = {
     "path": "/wp-json/wc/v3/orders",
+    "order_path": "/wp-json/wc/v3/orders/{id}",  # a listing leaves out unregistered statuses
     "concurrency": 2,  # most shops share a small PHP pool with their customers
     "auth": {"type": "basic"},
     # dp: amounts are rounded to two places unless asked otherwise.
@@ -45,6 +46,7 @@ WOOCOMMERCE = {
         "discount": "discount_total",
         "tax": "total_tax",
         "shipping": "shipping_total",
+        "other": {"path": "fee_lines[].total", "default": "0"},
         "total": "total",
         "refunded": {"path": "refunds[].total", "negate": True},
         "customer_id": {"path": "customer_id", "null_if": "0"},
@@ -69,6 +71,8 @@ WOOCOMMERCE = {
         "failed": "cancelled",
         "trash": "deleted",
         "checkout-draft": "deleted",
+        "auto-draft": "deleted",
+        "*": "paid",  # its own reports count a plugin's status as a sale
     },
 }
 

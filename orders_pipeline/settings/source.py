@@ -118,7 +118,9 @@ class SourceSettings(Section):
     path: str = ""
     method: Literal["GET", "POST"] = "GET"
     body: dict[str, Any] = {}
+    order_path: str | None = Field(None, pattern=r"\{id\}")
     health_path: str | None = None
+    reach_days: int | None = Field(None, ge=1)
     api_version: str = Field("2026-04", pattern=r"^\d{4}-\d{2}$")
     params: dict[str, str | list[str]] = {}
     deleted_params: dict[str, str] = {}

@@ -28,15 +28,29 @@ class Window:
     deleted: bool = False
 
     def split(self, count: int, resolution: timedelta) -> list["Window"]:
-        """Cut along creation time if it is bounded: an edit cannot move an order across that."""
-        kind = "created" if self.created_since else "updated"
-        since, before = getattr(self, f"{kind}_since"), getattr(self, f"{kind}_before")
-        steps = (before - since) // resolution
-        cuts = {since + resolution * (steps * n // count) for n in range(count)}
+        since, before = self._edges
+        return self.cut([since + (before - since) * n / count for n in range(count)], resolution)
+
+    def cut(self, moments: list[datetime], resolution: timedelta) -> list["Window"]:
+        since, before = self._edges
+        cuts = {
+            since + resolution * ((at - since) // resolution)
+            for at in moments
+            if since < at < before
+        }
         return [
-            replace(self, **{f"{kind}_since": start, f"{kind}_before": end})
-            for start, end in pairwise([*sorted(cuts), before])
+            replace(self, **{f"{self.kind}_since": start, f"{self.kind}_before": end})  # type: ignore[arg-type]
+            for start, end in pairwise([*sorted({since, *cuts}), before])
         ]
+
+    @property
+    def kind(self) -> str:
+        """Cut along creation time if it is bounded: an edit cannot move an order across that."""
+        return "created" if self.created_since else "updated"
+
+    @property
+    def _edges(self) -> tuple[datetime, datetime]:
+        return getattr(self, f"{self.kind}_since"), getattr(self, f"{self.kind}_before")
 
 
 @dataclass
@@ -47,6 +61,8 @@ class Page:
     times: list[tuple[datetime | None, datetime | None]]  # a sample of (updated, created)
     total: int | None
     next: Any = None
+    is_flagged_last: bool = False  # the reply itself says that no page follows
+    is_bare: bool = False  # a 204 or {}, which may mean "no orders" or be a fault
 
 
 def sample(records: Sequence[T]) -> list[T]:
@@ -84,8 +100,16 @@ class Source(ABC):
     def products(self, body: bytes) -> list[Any]:
         return []
 
-    def refuse_if_out_of_reach(self, start: datetime, now: datetime) -> None:  # noqa: B027
-        """Raise where the source would answer a day that it cannot see with nothing."""
+    def by_id(self, order_id: str) -> Page | None:
+        """None if the source has no such order, or cannot be asked."""
+        return None
+
+    def out_of_reach(self, start: datetime, now: datetime) -> Problem | None:
+        """For a day that the source cannot see, and would answer with nothing."""
+        reach = self.settings.reach_days
+        if reach and start < now - timedelta(days=reach):
+            return Problem(Cause.SOURCE, f"the source keeps {reach} days (source.reach_days)")
+        return None
 
     def pages(self, window: Window) -> Iterator[Page]:
         return self._bounded(self._pages(window))

@@ -43,11 +43,16 @@ class Unavailable(Exception):
     """A fault that the same request may not meet again."""
 
 
+class NotFound(Problem):
+    pass
+
+
 class Api:
     def __init__(self, settings: SourceSettings) -> None:
         self.settings = settings
         self.base = httpx.URL(settings.url or "")
         self.answered = False
+        self.requests = 0
         self.pacer = Pacer(settings)
         self._signer = Signer(settings, self._fetch_token)
         self._client = httpx.Client(
@@ -147,6 +152,7 @@ class Api:
 
     def _send(self, request: httpx.Request) -> Reply:
         limit = self.settings.limits.reply_megabytes
+        self.requests += 1
         fetched_at, deadline = utc_now(), time.monotonic() + 2 * self.settings.timeout_seconds
         request.extensions["timeout"] = self._client.timeout.as_dict()
         response = self._client.send(request, stream=True)
@@ -181,7 +187,7 @@ class Api:
             raise Unavailable(f"HTTP {reply.status}")
         said = " ".join(scrub(reply.body[:10_000].decode(errors="replace")).split())[:200]
         refused = reply.status in (401, 403) or (reply.status == 400 and not signed)
-        raise Problem(
+        raise (NotFound if reply.status in (404, 410) else Problem)(
             Cause.AUTH if refused else Cause.SOURCE, f"{what} answered HTTP {reply.status}: {said}"
         )
 

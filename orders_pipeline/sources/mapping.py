@@ -6,21 +6,18 @@ A value that cannot be converted passes through unchanged, for the stage step to
 import html
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import Decimal
 from email.utils import parsedate_to_datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from orders_pipeline import schema
-from orders_pipeline.rules import sum_of_parts
 from orders_pipeline.settings.source import CUSTOMER_FIELDS, FieldRule, SourceSettings
+from orders_pipeline.sources import derive
+from orders_pipeline.sources.derive import TOO_LARGE, ZERO
 from orders_pipeline.sources.replies import ABSENT, reader
 
 Read = Callable[[Any, int], Any]  # a record and its currency's decimal places
-ZERO = Decimal(0)
-PLACES = Decimal("0.0001")
-TOO_LARGE = Decimal(10**14)
-ROUNDING = Decimal("0.001")  # less than any currency's smallest coin
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # ISO 4217 currencies whose minor unit is not a hundredth.
 _WHOLE = "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF"
@@ -46,13 +43,6 @@ def parse_time(value: Any, form: str | None, zone: ZoneInfo | None) -> datetime 
     if moment.tzinfo:
         return moment
     return moment.replace(tzinfo=zone) if zone else None
-
-
-def _rounded(values: dict[str, Any]) -> dict[str, Any]:
-    for name, value in values.items():
-        if type(value) is Decimal and abs(value) < TOO_LARGE:
-            values[name] = value.quantize(PLACES, ROUND_HALF_UP)
-    return values
 
 
 def _converter(rule: FieldRule, kind: schema.Kind, zone: ZoneInfo | None) -> Read:
@@ -133,11 +123,16 @@ class Mapper:
             for name, rule in settings.extra_fields.items()
         }
         self.settings = settings
+        self._statuses = {theirs.lower(): ours for theirs, ours in settings.statuses.items()}
         self.rules = settings.fields | extras
         # The Orders API already has our shape; there a rule only overrides one field.
         self._overlay = settings.kind == "orders_api"
         self.is_identity = self._overlay and not (self.rules or settings.lines or settings.statuses)
         self._order = _fields(self.rules, {c.name: c for c in settings.order_columns}, zone)
+        # An amount that is not mapped is zero, unless it can be derived.
+        zeros = {column.name: ZERO for column in schema.ORDER if column.default}
+        blanks = zeros | dict.fromkeys(derive.OF_ORDERS)
+        self._unmapped = {name: value for name, value in blanks.items() if name not in self._order}
         self._customer = _fields(self.rules, CUSTOMER_FIELDS, zone)
         self._lines = reader(settings.lines.path) if settings.lines else None
         line_rules = settings.lines.fields if settings.lines else {}
@@ -185,59 +180,34 @@ class Mapper:
         currency = self._value("currency", record)
         currency = currency.upper() if type(currency) is str else None
         places = MINOR_PLACES.get(currency or "", 2)
-        order = (record if self._overlay else {}) | _rounded(_apply(self._order, record, places))
+        order = (record if self._overlay else {}) | derive.rounded(
+            _apply(self._order, record, places)
+        )
         if currency:
             order["currency"] = currency
         if type(status := order.get("status")) in (str, bool):
-            status = str(status).lower() if type(status) is bool else str(status)
-            order["status"] = self.settings.statuses.get(status, status.lower())
+            order["status"] = self._status(str(status))
         customer = _apply(self._customer, record, places)
         if "customer_id" in customer:
             order["customer"] = customer if customer["customer_id"] else None
         if self._lines and (lines := self._lines(record)) is not ABSENT:
             order["lines"] = self._map_lines(lines, places) if type(lines) is list else lines
         if not self._overlay:
-            self._derive(order)
+            order = self._unmapped | order
         return order
 
-    def _map_lines(self, records: list[Any], places: int) -> list[Any]:
-        lines = []
-        for position, record in enumerate(records, start=1):
-            line = _apply(self._line, record, places)
-            if "line_id" not in self._line:
-                line["line_id"] = str(position)
-            try:
-                if "amount" not in self._line:
-                    line["amount"] = line["quantity"] * line["unit_price"] + ZERO
-                elif "unit_price" not in self._line:
-                    line["unit_price"] = None
-                    line["unit_price"] = line["amount"] / line["quantity"]
-            except (KeyError, TypeError, ArithmeticError):
-                pass  # a required value that is missing gets its record quarantined
-            lines.append(_rounded(line))
-        return lines
+    def _status(self, theirs: str) -> str:
+        status = theirs.strip().lower()
+        if status in self._statuses or status in ("", *schema.STATUSES, *schema.SPELLINGS):
+            return self._statuses.get(status, status)
+        return self._statuses.get("*", status)
 
-    def _derive(self, order: dict[str, Any]) -> None:
-        """Fill in what the source does not send. The shop's own total is never changed."""
-        mapped = self._order
-        if "updated_at" not in mapped and "order_date" in order:
-            order["updated_at"] = order["order_date"]
-        order.update({c.name: ZERO for c in schema.ORDER if c.default and c.name not in mapped})
-        try:
-            charges = sum_of_parts(order | {"subtotal": ZERO})
-            if self._lines:
-                lines = order.get("lines") or []
-                summed = sum((line["amount"] for line in lines), ZERO)
-                # Lines that were rounded one by one can miss a subtotal that was rounded once.
-                slack = PLACES * len(lines)
-                if "subtotal" not in mapped or abs(order["subtotal"] - summed) <= slack:
-                    order["subtotal"] = summed
-            elif "subtotal" not in mapped:
-                order["subtotal"] = order["total"] - charges
-            parts = sum_of_parts(order)
-            if "total" not in mapped:
-                order["total"] = parts
-            elif "other" not in mapped or abs(order["total"] - parts) < ROUNDING:
-                order["other"] = (order.get("other") or ZERO) + order["total"] - parts
-        except (KeyError, TypeError):
-            pass  # an unusable amount gets its record quarantined
+    def complete(self, order: dict[str, Any]) -> dict[str, Any]:
+        """Takes a mapped order whose `lines` is a list."""
+        return derive.complete(
+            order, has_lines=self.settings.has_lines, is_mapped=not self._overlay
+        )
+
+    def _map_lines(self, records: list[Any], places: int) -> list[Any]:
+        unmapped = {name: None for name in derive.OF_LINES if name not in self._line}
+        return [unmapped | _apply(self._line, record, places) for record in records]

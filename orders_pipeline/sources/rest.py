@@ -1,17 +1,19 @@
 """Any JSON API, described by settings."""
 
+import codecs
+import json
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import httpx
 
-from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.settings.source import merge, nested
 from orders_pipeline.sources import paging
 from orders_pipeline.sources.base import Page, Source, Window
-from orders_pipeline.sources.http import Reply
+from orders_pipeline.sources.http import NotFound, Reply, Unavailable
 from orders_pipeline.sources.replies import ABSENT, decode, reader, records_at
 
 Read = Callable[[Reply], Page]
@@ -29,6 +31,27 @@ class RestSource(Source):
         return self.api.call(
             lambda: self._request(self.settings.path, params), self._read_orders
         ).total
+
+    def by_id(self, order_id: str) -> Page | None:
+        """The order is stored as a listing of one, so that it is staged like any other."""
+        if not (path := self.settings.order_path):
+            return None
+
+        def read(reply: Reply) -> Page:
+            if self.mapper.order_id(record := decode(reply.body)) != order_id:
+                raise Unavailable(f"the reply is not order {order_id}")
+            body = b"[" + reply.body.removeprefix(codecs.BOM_UTF8) + b"]"
+            for key in reversed(list(filter(None, self.settings.records.split(".")))):
+                body = b"{%s:%s}" % (json.dumps(key).encode(), body)
+            return self._page(body, reply.fetched_at, [record], None)
+
+        target = path.replace("{id}", quote(order_id, safe=""))
+        try:
+            return self.api.call(
+                lambda: self.api.request("GET", target, params=self.settings.params), read
+            )
+        except NotFound:
+            return None
 
     def catalogue(self) -> Iterator[Page]:
         if not self.settings.catalogue:
@@ -90,8 +113,12 @@ class RestSource(Source):
                 return self.api.request("GET", self.api.on_own_host(listing, position))
             return self._request(path, params | size | {style.param or style.type: position})
 
-        def fetch(position: Any) -> Page:
+        def ask(position: Any) -> Page:
             return self.api.call(lambda: build(position), read, shrink=self.shrink_page)
+
+        def fetch(position: Any) -> Page:
+            page = ask(position)
+            return ask(position) if page.is_bare else page  # believed only the second time
 
         if style.type == "offset":
             return paging.by_offset(fetch)
@@ -100,21 +127,20 @@ class RestSource(Source):
         return paging.by_token(fetch)
 
     def _read_orders(self, reply: Reply) -> Page:
-        if reply.status == 204:
-            return Page(b"", reply.fetched_at, [], [], None)
-        document = decode(reply.body)
-        records = self._orders_in(document)
-        total = self._total(reply, document)
-        if total is None and self.settings.total and records:
-            raise Problem(Cause.SOURCE, f"the reply has no count at {self.settings.total}")
+        document = {} if reply.status == 204 else decode(reply.body)
+        records, total = self._orders_in(document), self._total(reply, document)
+        may_be_bare = document == {} and self.settings.kind == "rest"
+        if total is None and self.settings.total and not may_be_bare:
+            raise Unavailable(f"the reply has no count at {self.settings.total}")
         page = self._page(reply.body, reply.fetched_at, records, total)
-        page.next = self._next(reply, document)
+        page.next, page.is_bare = self._next(reply, document), document == {}
+        if (path := self.settings.paging.next) and not page.next:
+            page.is_flagged_last = reader(path)(document) is not ABSENT
         return page
 
     def _read_products(self, reply: Reply) -> Page:
-        if reply.status == 204:
-            return Page(b"", reply.fetched_at, [], [], None)
-        document = decode(reply.body)
+        if reply.status == 204 or (document := decode(reply.body)) == {}:
+            return Page(b"", reply.fetched_at, [], [], None, is_bare=True)
         ids = [repr(record) for record in self.products(reply.body)]
         total, following = self._total(reply, document), self._next(reply, document)
         return Page(reply.body, reply.fetched_at, ids, [], total, following)

@@ -13,8 +13,9 @@ from orders_pipeline.schema import DELETED
 from orders_pipeline.settings.source import SourceSettings
 from orders_pipeline.sources import paging
 from orders_pipeline.sources.base import Page, Source, Window
+from orders_pipeline.sources.derive import ZERO, complete_lines
 from orders_pipeline.sources.http import Reply, Throttled, Unavailable
-from orders_pipeline.sources.mapping import ZERO, Mapper
+from orders_pipeline.sources.mapping import Mapper
 from orders_pipeline.sources.replies import decode, records_at
 
 SCOPE_DAYS = 60
@@ -50,13 +51,13 @@ class ShopifyMapper(Mapper):
             sum((Decimal(tax["priceSet"]["shopMoney"]["amount"]) for tax in node["taxLines"]), ZERO)
             for node in nodes
         ]
+        complete_lines(order["lines"])
         for line, tax in zip(order["lines"], taxes, strict=True):
             line["amount"] -= tax
             if line["quantity"]:
                 line["unit_price"] = round(line["amount"] / line["quantity"], 4)
         if 0 < (shipping_tax := (order["tax"] or ZERO) - sum(taxes)) < order["shipping"]:
             order["shipping"] -= shipping_tax
-        self._derive(order)
 
 
 class Shopify(Source):
@@ -80,13 +81,14 @@ class Shopify(Source):
             by_id[more["id"]]["lineItems"]["nodes"] += more["lineItems"]["nodes"]
         return orders
 
-    def refuse_if_out_of_reach(self, start: datetime, now: datetime) -> None:
+    def out_of_reach(self, start: datetime, now: datetime) -> Problem | None:
         if start < now - timedelta(days=SCOPE_DAYS) and "read_all_orders" not in self._scopes:
-            raise Problem(
+            return Problem(
                 Cause.AUTH,
                 f"Shopify hides orders older than {SCOPE_DAYS} days from this app, so the day "
                 "would look empty; ask Shopify for the read_all_orders scope",
             )
+        return super().out_of_reach(start, now)
 
     @cached_property
     def _scopes(self) -> set[str]:

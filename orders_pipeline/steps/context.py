@@ -11,14 +11,18 @@ from orders_pipeline.days import Clock, utc_now
 from orders_pipeline.dbt.graph import Graph, Node
 from orders_pipeline.dbt.project import Project
 from orders_pipeline.dbt.results import Result
+from orders_pipeline.errors import Problem
 from orders_pipeline.lake import Lake, batches, open_lake
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Source, connected_source
 from orders_pipeline.step_names import STEPS
+from orders_pipeline.steps import integrity
+from orders_pipeline.steps.integrity import ownership
 from orders_pipeline.steps.outcome import out_of_order
-from orders_pipeline.warehouse import Warehouse, open_warehouse
-from orders_pipeline.warehouse.setup import prepare
+from orders_pipeline.warehouse import Session, Warehouse, open_warehouse
 from orders_pipeline.warehouse.tables import Tables
+
+SECONDS_TO_ANSWER = 0.5
 
 
 @dataclass
@@ -58,12 +62,35 @@ class Context:
 
     @property
     def ready_warehouse(self) -> Warehouse:
-        """The warehouse, with its tables created and migrated."""
+        """The warehouse: known to be ours and whole, with its tables created and migrated."""
         if not self.warehouse.is_prepared:
-            ours = [*self.graph.models("transform"), *self.graph.models("report")]
-            prepare(self.warehouse, [(node.schema, node.alias) for node in ours])
+            integrity.make_ready(self.warehouse, self.lake, self.dbt_relations)
             self.warehouse.is_prepared = True
         return self.warehouse
+
+    @property
+    def dbt_relations(self) -> list[tuple[str, str]]:
+        ours = [*self.graph.models("transform"), *self.graph.models("report")]
+        return [(node.schema, node.alias) for node in ours]
+
+    def check_early(self) -> None:
+        """For the steps that write only to the lake. They go on if the warehouse is away."""
+        if self.warehouse.is_prepared:
+            return
+        try:
+            with self.warehouse.reading(SECONDS_TO_ANSWER) as db:
+                db.run("select 1")
+        except Problem:
+            ownership.refuse_strangers(self.settings, self.lake, {})
+            ownership.claim_lake(self.settings, self.lake)
+        else:
+            self.ready_warehouse  # noqa: B018
+
+    def refuse_damaged_days(self, db: Session, days: set[date]) -> None:
+        """Those that this run has just loaded were looked at then."""
+        query = "select order_day from {ops}.touched_days where _load_id = {run}"
+        just_loaded = db.column(query, run=self.run_id)
+        integrity.refuse_damaged_days(self.tables, db, days - set(just_loaded))
 
     def build(self, nodes: Sequence[Node], **variables: Any) -> list[Result]:
         """Run these dbt models or tests. The caller holds the write lock."""

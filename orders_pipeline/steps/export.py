@@ -1,8 +1,10 @@
 """Rewrite the Parquet files of the run's days, and of every other that a load has touched."""
 
+import re
 from datetime import date
 from functools import partial
 
+from orders_pipeline.lake import Lake
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.outcome import Made, Outcome
@@ -17,20 +19,31 @@ def export_key(table: str, day: date) -> str:
     return f"exports/{table}/order_day={day}/data.parquet"
 
 
+def exported_days(lake: Lake) -> set[date]:
+    found = (
+        re.search(r"/order_day=([\d-]{10})/data.parquet$", key) for key in lake.keys("exports")
+    )
+    return {date.fromisoformat(match[1]) for match in found if match}
+
+
 def export(context: Context, days: list[date]) -> Outcome:
+    """With no days, it only catches up."""
     return context.ready_warehouse.write(partial(_export, context, days))
 
 
 def _export(context: Context, days: list[date], db: Session) -> Outcome:
     outcome = Outcome()
-    if not (days := ledger.only_published(db, days, outcome)):
+    days = ledger.only_published(db, days, outcome)
+    if outcome.failed and not days:
         return outcome
     others = set(ledger.changed_since(db, "export")) - set(days)
+    context.refuse_damaged_days(db, {*days, *others})
     outcome.done = {day: write_day(context, db, day) for day in days}
     outcome.restated = {day: write_day(context, db, day) for day in sorted(others)}
     outcome.still_blocked = others & ledger.blocked_days(db).keys() if others else set()
     db.run(
-        """update {ops}.progress set load_seq = (select max(load_seq) from {ops}.touched_days)
+        """update {ops}.progress
+        set load_seq = (select coalesce(max(load_seq), 0) from {ops}.touched_days)
         where step = 'export'"""
     )
     prune(context, db)

@@ -1,11 +1,14 @@
 """Questions to the ledger: `ops.batches` holds verdicts, and `ops.loads` what was published."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 
 from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.lake.base import Lost
 from orders_pipeline.steps.outcome import Outcome, out_of_order
 from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse.base import Row
+from orders_pipeline.warehouse.tables import TOUCHED_DAYS
 
 PASSED, BLOCKED = "passed", "blocked"
 RECORDS_PER_TRANSACTION = 500_000
@@ -27,6 +30,34 @@ def published_days(db: Session) -> set[date]:
     return set(db.column("select distinct batch_day from {ops}.loads"))
 
 
+def lost_days(db: Session) -> set[date]:
+    """Damaged days that the lake could not rebuild, and that wait to be fetched again."""
+    return set(db.column("select order_day from {ops}.days where is_lost"))
+
+
+def lost_problem() -> Problem:
+    return Lost("the day is damaged, and the lake no longer holds what it was built from")
+
+
+def unresolved_days(db: Session) -> dict[date, int]:
+    """How many of each day's orders are in quarantine, neither mended nor overridden."""
+    return dict(db.tuples("select order_day, count(*) from {ops}.unresolved_orders group by 1"))
+
+
+def next_sequence(db: Session) -> int:
+    numbers = db.column(
+        """select max(load_seq) from {ops}.touched_days
+        union all select max(load_seq) from {ops}.loads
+        union all select max(load_seq) from {ops}.progress"""
+    )
+    return int(max(number or 0 for number in numbers)) + 1
+
+
+def touch(db: Session, days: Iterable[date], sequence: int, stamp: Row) -> None:
+    """The report and the export then write these days again."""
+    db.insert(TOUCHED_DAYS, [{"load_seq": sequence, "order_day": d, **stamp} for d in sorted(days)])
+
+
 def blocked_days(db: Session) -> dict[date, str]:
     """The days whose newest batch is blocked, with the reasons."""
     return dict(
@@ -40,11 +71,13 @@ def blocked_days(db: Session) -> dict[date, str]:
 
 def only_published(db: Session, days: list[date], outcome: Outcome) -> list[date]:
     """Fails the others. So does a day that is published, but whose newest batch is blocked."""
-    published, blocked = published_days(db), blocked_days(db)
+    published, blocked, lost = published_days(db), blocked_days(db), lost_days(db)
     for day in days:
         if day in blocked:
             message = f"refused, as the gate blocked the day: {blocked[day]}"
             outcome.failed[day] = Problem(Cause.GATE, message, resume_from="extract")
+        elif day in lost:
+            outcome.failed[day] = lost_problem()
         elif day not in published:
             outcome.failed[day] = out_of_order(f"{day} is not published", "extract")
     return [day for day in days if day not in outcome.failed]

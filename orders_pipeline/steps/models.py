@@ -18,7 +18,8 @@ def models(
     if problem := context.dbt.problem:
         raise problem
     with context.ready_warehouse.reading() as db:
-        days = ledger.only_published(db, days, outcome)
+        if any(map(graph.reads_our_tables, nodes)):  # a retry may build a seed before its days
+            days = ledger.only_published(db, days, outcome)
     if not days:
         return outcome
     results = {r.unique_id: r for r in build(nodes, days=days, load_id=context.run_id)}

@@ -41,6 +41,7 @@ class Outcome:
     unchanged: set[date] = field(default_factory=set)  # done again, with the same result
     restated: dict[date, Made] = field(default_factory=dict)  # other days that the work changed
     still_blocked: set[date] = field(default_factory=set)  # restated, but behind their newest batch
+    unresolved: dict[date, int] | None = None  # all orders in quarantine, if there are or were any
 
     @property
     def succeeded(self) -> set[date]:
@@ -53,6 +54,12 @@ class Outcome:
         self.checks += other.checks
         self.restated |= other.restated
         self.still_blocked |= other.still_blocked
+        if other.unresolved is not None:
+            self.unresolved = other.unresolved
+
+    def raise_any(self) -> None:
+        for day, problem in self.failed.items():
+            raise Problem(problem.cause, f"{day}: {problem}", transient=problem.transient)
 
     def each(
         self, days: Iterable[date], work: Callable[[date], T], threads: int = 1

@@ -2,23 +2,38 @@
 
 from datetime import date
 
+from orders_pipeline.dbt.files import PACKAGE
 from orders_pipeline.dbt.graph import REPORT
 from orders_pipeline.dbt.results import raise_first_error
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.outcome import Made, Outcome
+from orders_pipeline.warehouse import Session
+
+
+def is_built(context: Context, db: Session) -> bool:
+    """Whether the report's table exists, with every column that its model describes."""
+    model = context.graph.report
+    stored = {
+        c.name for c in context.warehouse.catalog(db, [model.schema]) if c.table == model.alias
+    }
+    return bool(stored) and (model.package_name != PACKAGE or stored >= model.columns.keys())
 
 
 def report(context: Context, days: list[date]) -> Outcome:
+    """With no days, it only catches up."""
     outcome, models = Outcome(), context.graph.models("report")
     with context.ready_warehouse.writing() as db:
         with context.warehouse.reading() as before:  # on DuckDB, `db` would lock dbt out
             days = ledger.only_published(before, days, outcome)
             others = set(ledger.changed_since(before, "report")) - set(days)
+            if not is_built(context, before):  # dbt would fill a column only for these days
+                others |= ledger.published_days(before) - ledger.lost_days(before) - set(days)
             outcome.still_blocked = others & ledger.blocked_days(before).keys()
-        if not days:
+            context.refuse_damaged_days(before, {*days, *others})
+        if outcome.failed and not days:
             return outcome
-        raise_first_error(context.build(models, days=days))
+        raise_first_error(context.build(models, days=sorted({*days, *others})))
         written = "select * from {marts}.sales_report where order_day in {days}"
         rows = db.rows(written, days=[*days, *others])
 

@@ -1,20 +1,23 @@
 """Bulk-load staged batches into `raw`, then build the dbt models that the gate tests."""
 
-import json
+import hashlib
 from datetime import date
 from functools import partial
 
+from orders_pipeline.dbt.files import PACKAGE
+from orders_pipeline.dbt.graph import Node
 from orders_pipeline.dbt.results import raise_first_error
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import batches
 from orders_pipeline.lake.batches import StagedBatch
+from orders_pipeline.steps import raw
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.ledger import in_groups
 from orders_pipeline.steps.outcome import Outcome, out_of_order
 from orders_pipeline.steps.stage import staged_columns
 from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.base import stored_time
-from orders_pipeline.warehouse.tables import BATCHES
+from orders_pipeline.warehouse.meta import VIEWS, read_meta, set_meta
 
 # The model that the load reads, for each kind of staged file.
 PUBLISHED_AS = {"orders": "int_orders_dedup", "order_lines": "int_order_lines_dedup"}
@@ -34,19 +37,13 @@ def transform(context: Context, days: list[date]) -> Outcome:
     ids = [batch.raw.batch_id for batch in staged.values()]
     models = context.graph.models("transform")
     with warehouse.writing() as db:
-        raise_first_error(context.build(models, batch_ids=ids))
+        build_models(context, db, ids)
         _refuse_undeclared_columns(context, db)
-        db.run(
-            """update {ops}.batches set transformed_at = {now}, models_digest = {digest}
-            where _batch_id in {ids}""",
-            now=context.clock(),
-            digest=context.dbt.core_digest,
-            ids=ids,
-        )
+        raw.note_transformed(context, db, ids)
     for day, batch in staged.items():
         orders, lines = {"rows": batch.fetched - batch.quarantined}, {"rows": batch.lines}
-        raw = {"orders": orders, "order_lines": lines, "products": {}}
-        outcome.done[day] = raw | {model.id: {} for model in models}
+        tables = {"orders": orders, "order_lines": lines, "products": {}}
+        outcome.done[day] = tables | {model.id: {} for model in models}
     return outcome
 
 
@@ -54,9 +51,18 @@ def _staged_batch(context: Context, day: date) -> StagedBatch:
     batch = batches.read_staged(context.lake, context.batch_id(day))
     if not batch:
         raise out_of_order(f"the newest batch of {day} is not staged", "stage")
-    if batch.columns != staged_columns(context):
+    declared = staged_columns(context)
+    if any(
+        _of_the_shop(batch.columns[kind]) != _of_the_shop(declared[kind]) for kind in PUBLISHED_AS
+    ):
         raise out_of_order(f"{day} was staged before the declared schema changed", "stage")
+    if batch.staged_by != context.run_id:  # else one damaged file would fail its whole group
+        batches.check_files(context.lake, batch.all_files)
     return batch
+
+
+def _of_the_shop(columns: list[str]) -> list[str]:
+    return [column for column in columns if not column.startswith("_")]
 
 
 def _load_raw(context: Context, group: list[StagedBatch], db: Session) -> set[date]:
@@ -69,48 +75,45 @@ def _load_raw(context: Context, group: list[StagedBatch], db: Session) -> set[da
     )
     new = [b for b in group if (b.raw.batch_id, stored_time(b.staged_at)) not in loaded]
     if new:
-        _replace_rows(context, db, new)
+        raw.replace(context, db, new)
+        raw.take_newest_catalogue(context, db, new)
+        raw.enter(context, db, new)
     return {batch.raw.day for batch in group if batch not in new}
 
 
-def _replace_rows(context: Context, db: Session, group: list[StagedBatch]) -> None:
-    ids = [batch.raw.batch_id for batch in group]
-    stamp = context.stamp()
-    for kind, table in context.tables.staged.items():
-        files = [file for batch in group for file in batch.files[kind]]
-        if kind != "products":
-            db.run("delete from {table} where _batch_id in {ids}", table=db.name(table), ids=ids)
-        elif files := _newer_catalogue(db, group):
-            db.run("delete from {table}", table=db.name(table))
-        if files:
-            context.warehouse.load_parquet(db, table, context.lake, files, list(stamp.values()))
-            db.analyze(db.name(table), "_batch_id", "_record")
-    db.run("delete from {ops}.batches where _batch_id in {ids}", ids=ids)
-    rows = [
-        {
-            "_batch_id": batch.raw.batch_id,
-            "batch_day": batch.raw.day,
-            "began_at": batch.raw.began_at,
-            "extracted_at": batch.raw.finished_at,
-            "staged_at": batch.staged_at,
-            "fetched": batch.fetched,
-            "complete": batch.raw.lists_whole_day and not batch.without_id,
-            "repair": batch.raw.repair,
-            "fields": json.dumps(batch.fields, ensure_ascii=False),
-            **stamp,
-        }
-        for batch in group
-    ]
-    db.insert(BATCHES, rows)
+def build_models(context: Context, db: Session, ids: list[str]) -> None:
+    """Views that have not changed are left alone, so that no reader of theirs is waited for."""
+    models = context.graph.models("transform")
+    digest = repr((context.dbt.core_digest, staged_columns(context), context.dbt.variables()))
+    digest = hashlib.sha256(digest.encode()).hexdigest()[:32]
+    views = [model for model in models if model.is_plain_view]
+    others = [model for model in models if not model.is_plain_view]
+    with context.warehouse.reading() as before:  # on DuckDB, `db` would lock dbt out
+        catalog = context.warehouse.catalog(before, sorted({model.schema for model in models}))
+        are_current = (
+            read_meta(before).get(VIEWS) == digest
+            and {(c.schema, c.table) for c in catalog} >= {(m.schema, m.alias) for m in models}
+            # Replacing a table drops the views on it.
+            and all(m.config.materialized in ("view", "incremental") for m in others)
+        )
+    if needed := others if are_current else models:
+        try:
+            raise_first_error(context.build(needed, batch_ids=ids))
+        except Problem as problem:
+            if problem.cause != Cause.DBT or not (own := _replacements(models)):
+                raise
+            raise Problem(
+                Cause.DBT, f"{problem} (in place of ours, your project has {own})"
+            ) from None
+    if views and not are_current:
+        set_meta(db, {VIEWS: digest})
 
 
-def _newer_catalogue(db: Session, group: list[StagedBatch]) -> list[batches.StagedFile]:
-    with_catalogue = (batch for batch in group if batch.files["products"])
-    newest = max(with_catalogue, key=lambda batch: batch.raw.finished_at, default=None)
-    if not newest:
-        return []
-    newer = "select count(*) from {raw}.products where _ingested_at > {fetched}"
-    return [] if db.value(newer, fetched=newest.raw.finished_at) else newest.files["products"]
+def _replacements(models: list[Node]) -> str:
+    replaceable = ("stg_orders", "stg_order_lines")
+    return ", ".join(
+        m.original_file_path for m in models if m.name in replaceable and m.package_name != PACKAGE
+    )
 
 
 def _refuse_undeclared_columns(context: Context, db: Session) -> None:

@@ -121,6 +121,17 @@ class Session(ABC):
 
 
 @dataclass(frozen=True)
+class Parquet:
+    """Files with the same columns, which may be those of an older declaration."""
+
+    files: list[StagedFile]
+    columns: dict[str, str]  # each name with its SQL type
+
+    def shared_with(self, table: Table) -> list[Column]:
+        return [column for column in table.unstamped if column.name in self.columns]
+
+
+@dataclass(frozen=True)
 class CatalogColumn:
     schema: str
     table: str
@@ -161,9 +172,9 @@ class Warehouse(ABC):
 
     @abstractmethod
     def load_parquet(
-        self, db: Session, table: Table, lake: Lake, files: list[StagedFile], stamp: list[Any]
+        self, db: Session, table: Table, lake: Lake, files: Parquet, stamp: list[Any]
     ) -> None:
-        """Append files that hold the table's unstamped columns."""
+        """Append the files, with the load stamp. Columns that they lack are null."""
 
     @abstractmethod
     def unload_parquet(
@@ -178,6 +189,13 @@ class Warehouse(ABC):
     def dbt_variables(self) -> dict[str, str]:
         """The environment variables that the target refers to."""
         return {}
+
+    @abstractmethod
+    def query(self, text: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """A user's own. The engine itself keeps it to one statement, which can change nothing."""
+
+    def give_way_to_readers(self, db: Session) -> None:  # noqa: B027
+        """Before changing a table's columns: fail soon, rather than queue behind a reader."""
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """Run something that opens its own connection, waiting where the engine would not."""

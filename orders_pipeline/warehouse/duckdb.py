@@ -5,7 +5,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import date, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,12 +13,11 @@ from typing import Any, TypeVar
 
 import duckdb
 
-from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.errors import Cause, Problem, UsageError
 from orders_pipeline.lake import Lake
-from orders_pipeline.lake.batches import StagedFile
-from orders_pipeline.schema import Column
+from orders_pipeline.schema import LOAD_STAMP, Column
 from orders_pipeline.settings import Settings
-from orders_pipeline.warehouse.base import Session, Sql, Warehouse, names
+from orders_pipeline.warehouse.base import Parquet, Session, Sql, Warehouse, names
 from orders_pipeline.warehouse.tables import Table
 
 T = TypeVar("T")
@@ -103,11 +102,11 @@ def scratch_engine(settings: Settings) -> Iterator[tuple[DuckDbSession, Path]]:
             db.close()
 
 
-def stamped_rows(db: Session, table: Table, paths: list[Path], stamp: list[Any]) -> Sql:
+def stamped_rows(db: Session, columns: list[Column], paths: list[Path], stamp: list[Any]) -> Sql:
     return db.sql(
         """select {columns}, {load_id}, {load_ts}
         from read_parquet([{paths}], hive_partitioning = 0)""",
-        columns=names(table.unstamped),
+        columns=names(columns),
         load_id=stamp[0],
         load_ts=stamp[1],
         paths=Sql(", ".join(map(db.literal, paths))),
@@ -148,10 +147,21 @@ class DuckDb(Warehouse):
                 told = True
             time.sleep(0.05)
 
-    def _open_to_read(self) -> duckdb.DuckDBPyConnection:
+    def _open_to_read(self, before: str = "") -> duckdb.DuckDBPyConnection:
         exists = self.path.exists()
         connection = duckdb.connect(self.path if exists else ":memory:", exists, CONFIG)
-        return connection.execute(f"{SESSION}; begin read only")
+        return connection.execute(f"{SESSION}; {before} begin read only")
+
+    def query(self, text: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        sealed = "set enable_external_access = false; set lock_configuration = true;"
+        db = DuckDbSession(
+            self.settings, lambda: self.patiently(lambda: self._open_to_read(sealed))
+        )
+        with closing(db):
+            with suppress(duckdb.ParserException):  # running it says so
+                if len(duckdb.extract_statements(text)) != 1:
+                    raise UsageError("give one statement")
+            return db.result(Sql(text))
 
     def _open_to_write(self) -> duckdb.DuckDBPyConnection:
         """Small, unordered row groups let every core write. Past its memory, DuckDB spills."""
@@ -189,15 +199,16 @@ class DuckDb(Warehouse):
             db.close()
 
     def load_parquet(
-        self, db: Session, table: Table, lake: Lake, files: list[StagedFile], stamp: list[Any]
+        self, db: Session, table: Table, lake: Lake, files: Parquet, stamp: list[Any]
     ) -> None:
         with scratch_folder(self.settings) as folder:
-            paths = [lake.local_copy(file.key, folder) for file in files]
+            paths = [lake.local_copy(file.key, folder) for file in files.files]
+            columns = files.shared_with(table)
             db.run(
                 "insert into {table} ({columns}) {rows}",
                 table=db.name(table),
-                columns=names(table.columns),
-                rows=stamped_rows(db, table, paths, stamp),
+                columns=names([*columns, *LOAD_STAMP]),
+                rows=stamped_rows(db, columns, paths, stamp),
             )
 
     def unload_parquet(

@@ -10,14 +10,14 @@ from weakref import WeakSet
 import psycopg2
 from psycopg2.extensions import parse_dsn
 
-from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.errors import Cause, Problem, UsageError
 from orders_pipeline.lake import Lake
-from orders_pipeline.lake.batches import StagedFile
-from orders_pipeline.schema import Column
+from orders_pipeline.schema import LOAD_STAMP, Column
 from orders_pipeline.settings import Settings
 from orders_pipeline.settings.values import reveal
 from orders_pipeline.warehouse.base import (
     Activity,
+    Parquet,
     Session,
     Sql,
     Warehouse,
@@ -29,6 +29,7 @@ from orders_pipeline.warehouse.tables import Table
 
 # SQLSTATE classes that a retry cannot mend: data, constraints, login, database, syntax or rights.
 LASTING = ("22", "23", "28", "3D", "3F", "42", "25")
+LOCK_PATIENCE = "15s"  # a change of columns that waits makes every later reader wait too
 DBT_USER = "DBT_WAREHOUSE_USER"
 DBT_PASSWORD = "DBT_ENV_SECRET_PASSWORD"  # dbt hides variables with this prefix from its logs
 DBT_KEYS = ("host", "dbname", "sslmode", "sslrootcert", "sslcert", "sslkey")
@@ -45,6 +46,8 @@ def explaining() -> Iterator[None]:
         lasting = refused or (error.pgcode or "").startswith(LASTING)
         if error.pgcode == "XX000" and message.strip() == "1023":
             message = "1023: Serializable isolation violation"
+        if error.pgcode == "55P03":
+            message += "; an open transaction has read a table whose columns must change"
         raise Problem(Cause.WAREHOUSE, message, transient=not lasting) from None
 
 
@@ -160,6 +163,25 @@ class Postgres(Warehouse):
         with self._session("begin isolation level repeatable read read only", timeout) as db:
             yield db
 
+    def query(self, text: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """The text is only ever a value, which Postgres opens as a cursor: so one query."""
+        opener = """do $$ declare answer refcursor := 'answer';
+            begin open answer for execute current_setting('orders.query'); end $$"""
+        with self.reading() as db:
+            db.run("select set_config('orders.query', {text}, true)", text=text)
+            try:
+                db.run(opener)
+            except Problem as problem:
+                if "multi-query" in str(problem):
+                    raise UsageError("give one statement") from None
+                if "as cursor" in str(problem):
+                    raise Problem(Cause.WAREHOUSE, f"the session is read-only: {problem}") from None
+                raise
+            return db.result("fetch all from answer")
+
+    def give_way_to_readers(self, db: Session) -> None:
+        db.run(Sql(f"set local lock_timeout = '{LOCK_PATIENCE}'"))
+
     def create_statements(self, db: Session, table: Table) -> list[str]:
         indexes = [(table.key, table.unique), (table.scanned_by, False)]
         return super().create_statements(db, table) + [
@@ -169,13 +191,14 @@ class Postgres(Warehouse):
         ]
 
     def load_parquet(
-        self, db: Session, table: Table, lake: Lake, files: list[StagedFile], stamp: list[Any]
+        self, db: Session, table: Table, lake: Lake, files: Parquet, stamp: list[Any]
     ) -> None:
         assert isinstance(db, PostgresSession)
-        copy = f"copy {db.name(table)} ({names(table.columns)}) from stdin (format csv)"
+        columns = files.shared_with(table)
+        copy = f"copy {db.name(table)} ({names([*columns, *LOAD_STAMP])}) from stdin (format csv)"
         with scratch_engine(self.settings) as (scratch, folder):
-            for file in files:
-                rows = stamped_rows(scratch, table, [lake.local_copy(file.key, folder)], stamp)
+            for file in files.files:
+                rows = stamped_rows(scratch, columns, [lake.local_copy(file.key, folder)], stamp)
                 csv = folder / "rows.csv"
                 scratch.run("copy ({rows}) to {csv} (header false)", rows=rows, csv=csv)
                 with csv.open("rb") as stream, explaining():
@@ -214,7 +237,8 @@ class Postgres(Warehouse):
         return {
             DBT_USER: login.get("user", ""),
             DBT_PASSWORD: login.get("password", ""),
-            "PGOPTIONS": f"-c statement_timeout={timeout} -c jit=off -c work_mem=128MB",
+            "PGOPTIONS": f"-c statement_timeout={timeout} -c lock_timeout={LOCK_PATIENCE} "
+            "-c jit=off -c work_mem=128MB",
         }
 
     def disk_share(self, db: Session) -> float | None:

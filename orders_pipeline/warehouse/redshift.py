@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from orders_pipeline.errors import Cause, Problem, keep_secret
+from orders_pipeline.errors import Cause, Problem, UsageError, keep_secret
 from orders_pipeline.lake import Lake
-from orders_pipeline.lake.batches import StagedFile
-from orders_pipeline.schema import Column
-from orders_pipeline.warehouse.base import Activity, Session, Sql, Warehouse, names, quote
+from orders_pipeline.schema import LOAD_STAMP, Column
+from orders_pipeline.warehouse.base import Activity, Parquet, Session, Sql, Warehouse, names, quote
 from orders_pipeline.warehouse.duckdb import scratch_engine, write_parquet
 from orders_pipeline.warehouse.postgres import Postgres
 from orders_pipeline.warehouse.tables import Table
@@ -76,6 +75,39 @@ class Redshift(Postgres):
                 time.sleep(0.5 * attempt)
         return super().write(work)
 
+    def query(self, text: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """Amazon's driver prepares each statement, so it must be one; as a cursor, a query."""
+        import redshift_connector
+
+        login = self.login()
+        mode = login["sslmode"]
+        try:
+            with redshift_connector.connect(
+                host=login["host"],
+                port=int(login["port"]),
+                database=login["dbname"],
+                user=login.get("user"),
+                password=login.get("password"),
+                ssl=mode not in ("disable", "allow"),
+                sslmode="verify-full" if mode == "verify-full" else "verify-ca",
+                timeout=int(self.settings.warehouse.statement_timeout_seconds) or 1,
+            ) as connection:
+                cursor, rows = connection.cursor(), list[tuple[Any, ...]]()
+                cursor.execute(f"declare answer cursor for {text}")
+                while page := cursor.execute("fetch forward 1000 from answer").fetchall():
+                    rows += map(tuple, page)
+                return [column[0] for column in cursor.description], rows
+        except redshift_connector.error.Error as error:
+            detail = error.args[0] if error.args else ""
+            message = detail.get("M", "") if isinstance(detail, dict) else str(error)
+            if "prepared statement" in message:
+                raise UsageError("give one statement") from None
+            hint = "; the session is read-only, and takes only a query" * ("syntax" in message)
+            raise Problem(Cause.WAREHOUSE, message + hint) from None
+
+    def give_way_to_readers(self, db: Session) -> None:
+        """Redshift has no lock timeout."""
+
     def create_statements(self, db: Session, table: Table) -> list[str]:
         (create,) = Warehouse.create_statements(self, db, table)
         spread = f" diststyle key distkey ({quote(*table.key)})" if table.key else ""
@@ -88,17 +120,17 @@ class Redshift(Postgres):
         return Sql(role) if role == "default" else role
 
     def load_parquet(
-        self, db: Session, table: Table, lake: Lake, files: list[StagedFile], stamp: list[Any]
+        self, db: Session, table: Table, lake: Lake, files: Parquet, stamp: list[Any]
     ) -> None:
         # A manifest, because FROM is a prefix and would match strays. Columns go by position.
         entries = [
             {"url": lake.url(file.key), "mandatory": True, "meta": {"content_length": file.size}}
-            for file in files
+            for file in files.files
         ]
         manifest = f"scratch/{uuid4().hex}.manifest"
         lake.write(manifest, json.dumps({"entries": entries}).encode())
-        columns = table.unstamped
-        definition = ", ".join(f"{quote(column.name)} {column.sql_type}" for column in columns)
+        columns = files.shared_with(table)
+        definition = ", ".join(f"{quote(name)} {kind}" for name, kind in files.columns.items())
         try:
             db.run(Sql(f"create temp table orders_copied ({definition})"))
             db.run(
@@ -111,7 +143,7 @@ class Redshift(Postgres):
         db.run(
             "insert into {table} ({all}) select {copied}, {load_id}, {load_ts} from orders_copied",
             table=db.name(table),
-            all=names(table.columns),
+            all=names([*columns, *LOAD_STAMP]),
             copied=names(columns),
             load_id=stamp[0],
             load_ts=stamp[1],

@@ -1,17 +1,25 @@
-"""Create the pipeline's tables, migrate them forward, and refuse what is not ours."""
+"""Create the pipeline's tables, migrate them forward, and refuse what is not ours or is damaged."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.settings import Settings
+from orders_pipeline.warehouse import migrations
 from orders_pipeline.warehouse.base import Session, Sql, Warehouse, quote
-from orders_pipeline.warehouse.tables import META, PROGRESS, Tables
+from orders_pipeline.warehouse.meta import LOST_COLUMNS, LOST_TABLES, RESTORING, read_meta, set_meta
+from orders_pipeline.warehouse.tables import (
+    KNOWN_COLUMNS,
+    META,
+    PROGRESS,
+    WRITE_LOCK,
+    Table,
+    Tables,
+)
 
-# MIGRATIONS[n] takes a warehouse from version n + 1 to the next. New columns need no entry.
-MIGRATIONS: list[Callable[[Session], None]] = []
-
-
+Place = tuple[str, str]  # schema and name
 TYPE_NAMES = {
     "text": ("varchar", "character"),
     "decimal": ("decimal", "numeric"),
@@ -20,7 +28,7 @@ TYPE_NAMES = {
 
 
 def version() -> int:
-    return len(MIGRATIONS) + 1
+    return len(migrations.MIGRATIONS) + 1
 
 
 def _identity(settings: Settings) -> dict[str, str]:
@@ -29,87 +37,106 @@ def _identity(settings: Settings) -> dict[str, str]:
     return {"timezone": settings.timezone, **schemas}
 
 
-def _existing(warehouse: Warehouse, db: Session) -> dict[tuple[str, str], dict[str, str]]:
-    """Each table's columns and their types."""
-    found: dict[tuple[str, str], dict[str, str]] = {}
-    for column in warehouse.catalog(db, [name for _, name in warehouse.settings.schemas]):
-        found.setdefault((column.schema, column.table), {})[column.name] = column.type
-    return found
+@dataclass(frozen=True)
+class Survey:
+    """What the warehouse holds now, beside what this release declares."""
+
+    tables: Tables
+    existing: dict[Place, dict[str, str]]  # each table's columns, with their types
+    meta: dict[str, str]
+    known: set[tuple[str, str]]  # every table and column that has ever been created
+
+    @property
+    def is_set_up(self) -> bool:
+        return "version" in self.meta
+
+    @property
+    def is_current(self) -> bool:
+        return self.meta.get("version") == str(version())
+
+    @cached_property
+    def absent(self) -> dict[Table, list[str]]:
+        """Declared columns that are not there, whether they are new or lost."""
+        found = {
+            table: [c.name for c in table.columns if c.name not in self.existing.get(place, {})]
+            for place, table in self.tables.by_place.items()
+        }
+        return {table: columns for table, columns in found.items() if columns}
+
+    @property
+    def lost(self) -> list[str]:
+        """Tables and columns that existed, and are gone."""
+        names = []
+        for place, table in self.tables.by_place.items():
+            gone = [name for name in self.absent.get(table, ()) if self._existed(table, name)]
+            if gone and place not in self.existing:
+                names.append(".".join(place))
+            else:
+                names += [".".join((*place, name)) for name in gone]
+        return names
+
+    def _existed(self, table: Table, column: str) -> bool:
+        if not self.is_set_up:
+            return False
+        if self.meta["version"] == "1":
+            return migrations.is_in_version_1(self.tables, table, column)
+        return not self.known or (table.name, column) in self.known
 
 
-def is_set_up(warehouse: Warehouse, db: Session) -> bool:
-    """Whether our tables are there. Raises if this release or these settings must not use them."""
+def survey(warehouse: Warehouse, db: Session) -> Survey:
+    """Raises if this release or these settings must not use the warehouse."""
     settings = warehouse.settings
-    ours = {column.name for column in META.columns}
-    if _existing(warehouse, db).get((settings.schemas.ops, META.name), {}).keys() != ours:
-        return False
-    stored = dict(db.tuples("select name, setting from {ops}.meta"))
-    if int(stored["version"]) > version():
+    existing: dict[Place, dict[str, str]] = {}
+    for column in warehouse.catalog(db, [name for _, name in settings.schemas]):
+        existing.setdefault((column.schema, column.table), {})[column.name] = column.type
+
+    def is_whole(table: Table) -> bool:
+        stored = existing.get((settings.schemas.ops, table.name), {})
+        return stored.keys() == {column.name for column in table.columns}
+
+    meta = read_meta(db) if is_whole(META) else {}
+    if int(meta.get("version", 0)) > version():
         raise Problem(
             Cause.WAREHOUSE,
-            f"the warehouse has schema version {stored['version']} and this release knows "
+            f"the warehouse has schema version {meta['version']} and this release knows "
             f"up to {version()}; upgrade orders-pipeline",
         )
     for name, wanted in _identity(settings).items():
-        if stored[name] != wanted:
+        if meta.get(name, wanted) != wanted:
             raise Problem(
                 Cause.WAREHOUSE,
-                f"this warehouse was built with {name} = {stored[name]}, not {wanted}; "
-                "set it back, or give all five schemas new names and backfill",
+                f"this warehouse was built with {name} = {meta[name]}, not {wanted}; "
+                "set it back, or give all five schemas new names and a new lake, and backfill",
             )
-    return True
+    listed = "select table_name, column_name from {ops}.known_columns"
+    known = set(db.tuples(listed)) if is_whole(KNOWN_COLUMNS) else set()
+    return Survey(Tables(settings), existing, meta, known)
 
 
-def _pending(warehouse: Warehouse, db: Session, models: Iterable[tuple[str, str]]) -> list[str]:
-    settings = warehouse.settings
-    existing = _existing(warehouse, db)
-    tables = Tables(settings).by_place
-    statements = []
-    if not is_set_up(warehouse, db):
-        if taken := sorted(existing.keys() & {*tables, *models}):
-            raise Problem(
-                Cause.WAREHOUSE,
-                f"{'.'.join(taken[0])} exists and was not created by this pipeline; "
-                "choose other names under `schemas`",
-            )
-        # Asked first, because even IF NOT EXISTS needs the right to create schemas.
-        present = db.column("select nspname from pg_catalog.pg_namespace")
-        missing = {name for _, name in settings.schemas} - set(present)
-        statements += [f"create schema {quote(name)}" for name in sorted(missing)]
-    for place, table in tables.items():
-        if place not in existing:
-            statements += warehouse.create_statements(db, table)
-            continue
-        for column in table.columns:
-            stored = existing[place].get(column.name)
-            if stored and not stored.startswith(TYPE_NAMES.get(column.kind, column.kind)):
-                raise Problem(
-                    Cause.WAREHOUSE,
-                    f"{'.'.join(place)}.{column.name} is {stored} but is declared as "
-                    f"{column.kind}; declare the new type under a new name",
-                )
-        statements += [
-            f"alter table {db.name(table)} add column {quote(column.name)} {column.sql_type}"
-            for column in table.columns
-            if column.name not in existing[place]
-        ]
-    return statements
+def is_set_up(warehouse: Warehouse, db: Session) -> bool:
+    return survey(warehouse, db).is_set_up
 
 
-def _stored_version(db: Session) -> int:
-    return int(db.value("select setting from {ops}.meta where name = 'version'"))
+def prepare(
+    warehouse: Warehouse,
+    models: Iterable[Place] = (),
+    *,
+    mend: bool = False,
+    known: Survey | None = None,
+) -> None:
+    """Bring the warehouse up to this release. `models` are the relations that dbt will replace.
 
-
-def prepare(warehouse: Warehouse, models: Iterable[tuple[str, str]] = ()) -> None:
-    """Bring the warehouse up to this release. `models` are the relations that dbt will replace."""
+    Only with `mend` is what was lost created again, empty, for a restore to fill.
+    """
     for last_try in (False, False, True):
-        with warehouse.reading() as db:
-            fresh = not is_set_up(warehouse, db)
-            if not fresh and _stored_version(db) == version() and not _pending(warehouse, db, ()):
-                return
+        found, known = known or _look(warehouse), None
+        _refuse_retyped(found)
+        if found.is_current and not found.absent:
+            return
         try:
-            with warehouse.writing(lock=not fresh) as db:
-                _upgrade(warehouse, db, models)
+            can_lock = WRITE_LOCK not in found.absent
+            with warehouse.writing(lock=can_lock) as db:
+                _upgrade(warehouse, db, models, mend)
             return
         except Problem as problem:
             # There is no lock table yet, so two first runs can race to create it.
@@ -118,15 +145,88 @@ def prepare(warehouse: Warehouse, models: Iterable[tuple[str, str]] = ()) -> Non
             time.sleep(1)
 
 
-def _upgrade(warehouse: Warehouse, db: Session, models: Iterable[tuple[str, str]]) -> None:
-    fresh = not is_set_up(warehouse, db)
-    if not fresh:
-        for migrate in MIGRATIONS[_stored_version(db) - 1 :]:
-            migrate(db)
-    for statement in _pending(warehouse, db, models):
+def _look(warehouse: Warehouse) -> Survey:
+    with warehouse.reading() as db:
+        return survey(warehouse, db)
+
+
+def _upgrade(warehouse: Warehouse, db: Session, models: Iterable[Place], mend: bool) -> None:
+    found = survey(warehouse, db)
+    if found.lost and not mend:
+        raise Problem(Cause.DAMAGE, f"gone from the warehouse: {', '.join(found.lost)}")
+    if not found.is_set_up:
+        _refuse_taken_names(found, models, mend)
+    warehouse.give_way_to_readers(db)
+    for statement in _missing_parts(warehouse, db, found):
         db.run(Sql(statement))
-    if fresh:
-        db.insert(PROGRESS, [{"step": step, "load_seq": 0} for step in ("report", "export")])
-    db.run("delete from {ops}.meta")
-    meta = {"version": str(version()), **_identity(warehouse.settings)}
-    db.insert(META, [{"name": name, "setting": value} for name, value in meta.items()])
+    if found.is_set_up:
+        for migrate in migrations.MIGRATIONS[int(found.meta["version"]) - 1 :]:
+            migrate(db, found.tables, bool(found.lost))
+    reset_progress(db)
+    declared = {(t.name, column.name) for t in found.tables.all for column in t.columns}
+    new = sorted(declared - found.known)
+    db.insert(KNOWN_COLUMNS, [{"table_name": t, "column_name": column} for t, column in new])
+    set_meta(db, {"version": str(version()), **_identity(warehouse.settings)})
+    if mend and (found.lost or not found.is_set_up):
+        in_doubt = [
+            *found.tables.marts,
+            *(t for s in found.tables.shelves for t in (s.orders, s.lines)),
+        ]
+        columns = {
+            (schema, table)
+            for schema, table, *column in (n.split(".") for n in found.lost)
+            if column
+        }
+        has_holes = any(found.tables.by_place[place] in in_doubt for place in columns)
+        if found.meta.get(RESTORING) != LOST_COLUMNS:
+            set_meta(db, {RESTORING: LOST_COLUMNS if has_holes else LOST_TABLES})
+
+
+def reset_progress(db: Session) -> None:
+    """A step that has no mark starts from the beginning."""
+    marked = db.column("select step from {ops}.progress")
+    db.insert(
+        PROGRESS, [{"step": s, "load_seq": 0} for s in ("report", "export") if s not in marked]
+    )
+
+
+def _refuse_taken_names(found: Survey, models: Iterable[Place], mend: bool) -> None:
+    """A restore that finds no `ops.meta` may still recognise our other tables by their columns."""
+    for place in sorted(found.existing.keys() & {*found.tables.by_place, *models}):
+        table, columns = found.tables.by_place.get(place), found.existing[place].keys()
+        marks = {"_load_id"} if not table else {column.name for column in table.columns}
+        if not (mend and 2 * len(marks & columns) >= len(marks)):
+            raise Problem(
+                Cause.WAREHOUSE,
+                f"{'.'.join(place)} exists and was not created by this pipeline; "
+                "choose other names under `schemas`",
+            )
+
+
+def _refuse_retyped(found: Survey) -> None:
+    for place, table in found.tables.by_place.items() if found.is_set_up else ():
+        for column in table.columns:
+            stored = found.existing.get(place, {}).get(column.name)
+            if stored and not stored.startswith(TYPE_NAMES.get(column.kind, column.kind)):
+                raise Problem(
+                    Cause.WAREHOUSE,
+                    f"{'.'.join(place)}.{column.name} is {stored} but is declared as "
+                    f"{column.kind}; declare the new type under a new name",
+                )
+
+
+def _missing_parts(warehouse: Warehouse, db: Session, found: Survey) -> list[str]:
+    # Asked first, because even IF NOT EXISTS needs the right to create schemas.
+    present = db.column("select nspname from pg_catalog.pg_namespace")
+    schemas = {name for _, name in warehouse.settings.schemas} - set(present)
+    statements = [f"create schema {quote(name)}" for name in sorted(schemas)]
+    for place, table in found.tables.by_place.items():
+        if place not in found.existing:
+            statements += warehouse.create_statements(db, table)
+            continue
+        statements += [
+            f"alter table {db.name(table)} add column {quote(column.name)} {column.sql_type}"
+            for column in table.columns
+            if column.name not in found.existing[place]
+        ]
+    return statements

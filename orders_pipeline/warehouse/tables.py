@@ -80,9 +80,40 @@ LOADS = Table(
         deleted="integer",
         placed="integer",
         fields=65535,
+        load_seq="integer",
+        staged_at="timestamp",
+        repair="boolean",
+        order_days=65535,  # those of the batch's orders, as JSON
+        catalogue=64,  # the batch whose catalogue was loaded with it
     )
     + LOAD_STAMP,
 )
+DAYS = Table(
+    "ops",
+    "days",
+    _columns(
+        order_day="date",
+        load_seq="integer",
+        orders="integer",
+        on_facts=64,
+        on_held=64,
+        on_deleted=64,
+        is_lost="boolean",  # damaged, and the lake could not rebuild it
+    ),
+)
+UNRESOLVED = Table(
+    "ops",
+    "unresolved_orders",
+    _columns(
+        order_id=256,
+        order_day="date",
+        currency=8,
+        updated_at="timestamp",
+        reason=1024,
+        _batch_id=64,
+    ),
+)
+KNOWN_COLUMNS = Table("ops", "known_columns", _columns(table_name=128, column_name=128))
 TOUCHED_DAYS = Table(
     "ops", "touched_days", _columns(load_seq="integer", order_day="date") + LOAD_STAMP
 )
@@ -99,6 +130,7 @@ OVERRIDES = Table(
         reason=MESSAGE,
         given_by=256,
         given_at="timestamp",
+        content=1024,  # what the order said, or why it was unusable
     ),
 )
 FAILURES = Table(
@@ -163,6 +195,7 @@ class Tables:
 
     def __init__(self, settings: Settings) -> None:
         order = settings.source.order_columns
+        self.extra_fields = set(settings.source.extra_fields)
         described = {
             "orders": "One row per usable record of a batch, typed.",
             "order_lines": "One row per line of such a record.",
@@ -196,8 +229,11 @@ class Tables:
         )
         self.deleted_orders = Table("ops", "deleted_orders", orders, "", *keys, True)
         self.deleted_lines = Table("ops", "deleted_order_lines", lines, "", *keys)
+        self.held_orders = Table("ops", "held_orders", orders, "", *keys, True)
+        self.held_lines = Table("ops", "held_order_lines", lines, "", *keys)
         self.shelves = (
             Shelf("facts", self.orders, self.lines),
+            Shelf("held", self.held_orders, self.held_lines),
             Shelf("deleted", self.deleted_orders, self.deleted_lines),
         )
         seen_at = Column("updated_at", "timestamp", "When the order that gave these changed.")
@@ -222,5 +258,6 @@ class Tables:
             *(WRITE_LOCK, META, BATCHES, LOADS, TOUCHED_DAYS, PROGRESS, OVERRIDES, FAILURES),
             *(RUN_METRICS, STEP_METRICS, INCIDENT_METRICS, METRICS),
             *(*self.staged.values(), *self.marts, self.deleted_orders, self.deleted_lines),
+            *(KNOWN_COLUMNS, DAYS, UNRESOLVED, self.held_orders, self.held_lines),
         )
         self.by_place = {(getattr(settings.schemas, t.role), t.name): t for t in self.all}

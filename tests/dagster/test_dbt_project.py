@@ -236,3 +236,32 @@ def test_an_upgrade_of_the_package_reaches_a_users_project(pipeline, monkeypatch
         monkeypatch.setattr(module, "shipped", lambda name: newer)
     added = pipeline.definitions.resolve_asset_graph().asset_check_keys - checks
     assert added == {dg.AssetCheckKey(dg.AssetKey(["staging", "stg_orders"]), "brand_new")}
+
+
+def test_a_teams_own_files_and_defaults_do_not_turn_the_gate_off(pipeline):
+    project = pipeline.add_to_dbt(
+        {"analyses/totals_add_up.sql": "select 1", "models/logs/page_views.sql": "select 1 as one"}
+    )
+    with (project / "dbt_project.yml").open("a") as file:
+        file.write("\ndata_tests:\n  +severity: warn\n")
+    pipeline.shop.put([order("bad", total="1.00")])
+    assert "totals_add_up" in pipeline.run(expect=1).err and pipeline.states() == {D1: "blocked"}
+    assert "marts/page_views" in specs(pipeline)
+    assert pipeline.materialize("marts/page_views").success  # it does not read the blocked day
+
+
+def test_a_name_that_the_pipeline_needs_is_refused_with_the_cause(pipeline):
+    project = pipeline.add_to_dbt({"models/marts/fct_orders.sql": "select 1 as one"})
+    assert "fct_orders.sql would replace marts.fct_orders" in pipeline.run(expect=1).err
+    with (project / "dbt_project.yml").open("a") as file:
+        file.write("\nvars: {days: 30}\n")
+    assert "sets the variable `days`" in pipeline.run(expect=1).err
+
+
+@pytest.mark.parametrize(
+    "text", ['{"env": "dev"}', "env: dev\n...\n", "  env: dev\n", "dbt_project:\n"]
+)
+def test_init_never_breaks_the_settings_file(pipeline, text):
+    (pipeline.folder / "orders.yaml").write_text(text)
+    assert "set `dbt_project: dbt_project`" in pipeline("init", "--dbt").out
+    assert (pipeline.folder / "orders.yaml").read_text() == text

@@ -8,7 +8,7 @@ from orders_pipeline.demo.orders import DemoShop
 from orders_pipeline.demo.shop import Filters
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.settings.model import Demo
-from orders_pipeline.warehouse import open_warehouse, setup
+from orders_pipeline.warehouse import migrations, open_warehouse, setup
 from tests.driver import D1, D2, D3, day_plus, every_engine, order, orders
 
 pytestmark = every_engine
@@ -148,18 +148,24 @@ def test_what_does_not_fit_costs_one_record_and_odd_text_stays_text(pipeline):
     pipeline.shop.put(
         order(key, customer={"customer_id": key, "name": name}) for key, name in names.items()
     )
-    pipeline.shop.put([order(odd_id)])
+    pipeline.shop.put([order(odd_id), order("x" * 257)])
     pipeline.set(retries__max=3)
     result = pipeline.run()
     assert "retried" not in result.text and "warning from nothing_quarantined" in result.text
     assert pipeline.rows("select order_id, reason from ops.quarantine") == [
-        ("huge", "customer.name is 70000 bytes long; the limit is 1024")
+        (None, "order_id is 257 bytes long; the limit is 256")
     ]
     stored = dict(
         pipeline.rows("select customer_id, name from marts.dim_customers where customer_id <> 'C7'")
     )
-    assert stored == {"emoji": names["emoji"], "nul": "ab", "odd": names["odd"], "empty": ""}
-    assert len(pipeline.exported(D1)) == 1005 and (odd_id,) in pipeline.exported(D1)
+    assert stored == {
+        "emoji": names["emoji"],
+        "nul": "ab",
+        "odd": names["odd"],
+        "empty": "",
+        "huge": "x" * 1024,
+    }
+    assert len(pipeline.exported(D1)) == 1006 and (odd_id,) in pipeline.exported(D1)
 
 
 def test_lines_shrink_then_the_order_is_deleted_and_an_old_batch_brings_nothing_back(pipeline):
@@ -224,7 +230,7 @@ def test_an_empty_answer_for_a_published_day_erases_nothing(pipeline):
         pipeline.shop.delete(order_id)
     assert "no longer lists 2 of the day's 2" in pipeline.run(expect=1).err
     assert pipeline.ids() == ["A0", "A1"] and pipeline.states() == {D1: "blocked"}
-    pipeline("override", "--date", D1, "--reason", "they were tests")
+    pipeline("override", "--date", D1, "--reason", "they were tests", "--delete")
     assert pipeline.ids() == [] and pipeline.exported(D1) == [] and pipeline.report() == {}
 
 
@@ -252,13 +258,16 @@ def test_the_warehouse_migrates_forward_and_refuses_a_newer_version(pipeline, mo
     pipeline.run()
     with monkeypatch.context() as release:
         release.setattr(
-            setup,
+            migrations,
             "MIGRATIONS",
-            [lambda db: db.run("update {marts}.fct_orders set status = 'shipped'")],
+            [
+                *migrations.MIGRATIONS,
+                lambda db, *_: db.run("update {marts}.fct_orders set status = 'shipped'"),
+            ],
         )
         setup.prepare(open_warehouse(pipeline.settings))
     assert pipeline.rows("select status from marts.fct_orders") == [("shipped",)] * 2
-    assert "schema version 2" in pipeline.run(expect=1).err
+    assert "schema version 3" in pipeline.run(expect=1).err
 
 
 def test_a_table_that_is_not_ours_is_never_touched(pipeline):

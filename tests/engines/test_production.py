@@ -109,7 +109,8 @@ def test_redshift_copies_by_manifest_and_retries_error_1023(pipeline, redshift):
 @on_redshift
 def test_redshift_wants_tls_unless_told_otherwise(pipeline):
     pipeline.set(warehouse__url=os.environ["ORDERS_WAREHOUSE__URL"].partition("?")[0])
-    assert "SSL was required" in pipeline("sql", "select 1", expect=1).err
+    assert "SSL was required" in pipeline("status", expect=1).out
+    assert "refuses SSL" in pipeline("sql", "select 1", expect=1).err
 
 
 @on_redshift

@@ -79,6 +79,11 @@ def test_the_first_releases_warehouse_lake_incidents_and_dbt_project_carry_on(up
     assert len(receivers.threads) == 1  # what was announced is not announced again
 
     requests = len(pipeline.server.listings)
+    assert pipeline.ids("ops.held_orders") == ["early"] and "early" not in pipeline.ids()
+    facts = sorted(pipeline.rows("select * from marts.fct_orders"))
+    pipeline.execute("delete from marts.fct_orders")
+    pipeline("restore")
+    assert sorted(pipeline.rows("select * from marts.fct_orders")) == facts
     pipeline.backfill(D1, D2, "--from-step", "stage")  # the old lake; the old override holds
     assert len(pipeline.server.listings) == requests and pipeline.report() == before
     assert pipeline.ids("ops.deleted_orders") == ["A9"]
@@ -96,6 +101,10 @@ def test_the_first_releases_warehouse_lake_incidents_and_dbt_project_carry_on(up
 
     pipeline("override", "--date", D4, "--reason", "a real order", "--keep")
     assert "F4" not in [i["cause"] for i in pipeline("notify", "--json").json["incidents"]]
+    before = pipeline.report()
+    pipeline.lose_warehouse()
+    pipeline("restore")
+    assert pipeline.report() == before
     in_old_thread = [
         m["text"] for m in receivers.messages if m.get("thread_ts") == receivers.threads[0]["ts"]
     ]

@@ -231,7 +231,7 @@ def test_a_rate_limit_pages_once_the_deadline_passes(pipeline, receivers):
 
 
 def test_retries_and_warnings_go_to_the_retry_channel(pipeline, receivers):
-    pipeline.shop.put([order("odd", pipeline.due, status="odd")])
+    pipeline.shop.put([order("odd", pipeline.due, gift_note="hi")])
     pipeline.server.once(bool, lambda: Reply(500, b""))
     pipeline.set(retries__max=1, source__attempts=1)
     pipeline("run")
@@ -239,7 +239,7 @@ def test_retries_and_warnings_go_to_the_retry_channel(pipeline, receivers):
     (told,) = receivers.said("#retries")
     assert (
         "retrying" in told
-        and "status_is_known" in told
+        and "no_new_fields" in told
         and not receivers.said()
         and not receivers.events
     )

@@ -14,19 +14,19 @@ def test_the_same_batches_give_the_same_facts_in_any_order_any_number_of_times(p
     rng, dates, shop = random.Random(seed), (D1, D2, D3), pipeline.shop
     for day in dates:
         shop.put(orders(2, day, f"anchor{day}"))
-    live = set()
+    live, placed = set(), {}
     for _ in range(4):
         for name in rng.sample("abcdefgh", 5):
             if name in live and rng.random() < 0.4:
                 shop.delete(name)
                 live.remove(name)
-            else:  # any version may come: newer, older, the same, or on another day
+            else:  # any version may come: newer, older or the same
                 amounts = [str(rng.randrange(99))] * rng.randrange(3)
                 shop.put(
                     [
                         order(
                             name,
-                            rng.choice(dates),
+                            placed.setdefault(name, rng.choice(dates)),
                             f"{rng.choice(dates)}T1{rng.randrange(2)}:00:00Z",
                             amounts,
                         )
@@ -41,6 +41,7 @@ def test_the_same_batches_give_the_same_facts_in_any_order_any_number_of_times(p
             "marts.fct_order_lines",
             "ops.deleted_orders",
             "ops.deleted_order_lines",
+            "ops.held_orders",
             "marts.dim_customers",
         )
         return [
@@ -57,8 +58,12 @@ def test_the_same_batches_give_the_same_facts_in_any_order_any_number_of_times(p
             "ops.deleted_orders",
             "ops.deleted_order_lines",
             "ops.loads",
+            "ops.days",
+            "ops.held_orders",
+            "ops.held_order_lines",
         ):
             pipeline.execute(f"delete from {table}")
+        pipeline.lake.delete(pipeline.lake.keys("ledger/loads"))
         for day, batch_id in rng.sample(batches + rng.sample(batches, 2), len(batches) + 2):
             assert not load(
                 Context(pipeline.settings, "again", batch_ids={day: batch_id}), [day]

@@ -189,7 +189,7 @@ def test_our_own_failed_load_is_reported_verbatim_and_leaves_nothing(pipeline):
 
 
 @pytest.mark.parametrize("per_day", [100, 1])
-def test_two_weeks_of_healthy_days_swept_hourly_give_no_alert(pipeline, server, per_day):
+def test_two_weeks_of_healthy_days_give_no_alert(pipeline, server, per_day):
     server.shop = DemoShop(Demo(orders_per_day=per_day))
     if per_day == 1:  # and some of its days are empty
         server.shop._day = lambda day: orders(8 * (day.day % 3 > 0), str(day), str(day))
@@ -202,12 +202,12 @@ def test_two_weeks_of_healthy_days_swept_hourly_give_no_alert(pipeline, server, 
             assert job.execute_in_process(
                 {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}, instance, day
             ).success
-            for _ in range(24):
+            for _ in range(4):
                 report = examine(
-                    context.warehouse, memories, context.own_tables(), now + timedelta(minutes=20)
+                    context.warehouse, memories, context.own_tables(), now + timedelta(hours=5.9)
                 )
                 assert (report.anomalies, report.errors, report.tables) == ([], {}, 5)
-                now += timedelta(hours=1)
+                now += timedelta(hours=6)
         assert [
             entry
             for _, entry in journal.read(instance, pipeline.settings, 1.0)
@@ -217,7 +217,7 @@ def test_two_weeks_of_healthy_days_swept_hourly_give_no_alert(pipeline, server, 
 
 @every_engine
 def test_metrics_land_in_tables_and_in_the_ui(pipeline, engine):
-    pipeline.shop.put([*orders(199), order("bad", total=None), order("blocked", D2, total="1")])
+    pipeline.shop.put([*orders(199), order("bad", total="?"), order("blocked", D2, total="1")])
     pipeline.run(D1)
     pipeline.run(D2, expect=1)
     assert "cost_per_run" not in pipeline("metrics", "--json").json["metrics"]

@@ -148,7 +148,7 @@ def test_credentials_never_follow_to_another_host(pipeline, rest, by):
             ("Location", f"{other.url}/orders"),
         )
         rest.before = lambda request: Reply(
-            200 if by == "link" else 307, {"result": {"orders": []}}, headers
+            200 if by == "link" else 307, {"result": {"orders": []}, "meta": {"total": 0}}, headers
         )
         pipeline.set(source__paging=PAGING["link"])
         assert "another host" in str(fetch(pipeline)) and not other.requests
@@ -256,6 +256,20 @@ def test_woocommerce_edges_and_paging(pipeline, behind_tls_proxy):
 
         shop.before = an_order_on_page_one_is_edited
         assert fetch(pipeline).distinct == 201  # order 1 comes twice: before and after its edit
+
+
+def test_woocommerce_drafts_hide_no_deletion_and_an_unlisted_sale_stays(pipeline):
+    with WooCommerce() as shop:
+        point_at_woocommerce(pipeline, shop)
+        for number, status in enumerate(["processing", "completed", "checkout-draft", "at-sea"], 1):
+            shop.add(number, f"{D1}T12:00:00", status)
+        pipeline.run()
+        assert pipeline.ids() == ["1", "2", "4"]
+        del shop.orders[1]
+        assert "order 1: no longer" in pipeline("reconcile", "--from", D1, "--to", D1, expect=1).out
+        shop.unregistered_statuses.add("at-sea")
+        pipeline("reconcile", "--from", D1, "--to", D1, "--repair")
+        assert pipeline.ids() == ["2", "4"] and pipeline.report()[D1, "KWD"][0] == 2
 
 
 def test_woocommerce_money_guests_trash_and_silent_edits(pipeline):
@@ -366,7 +380,8 @@ def mapped(record, **fields):
         name: name for name in ("order_id", "status", "currency", "order_date", "updated_at")
     } | fields
     given["source"]["lines"]["fields"] = {"quantity": "qty", "unit_price": "price"}
-    return Mapper(parse_settings(given).source).order(record)
+    mapper = Mapper(parse_settings(given).source)
+    return mapper.complete(mapper.order(record))
 
 
 @pytest.mark.parametrize(
@@ -419,7 +434,8 @@ def test_with_no_count_paging_that_finds_no_next_page_loses_nothing(pipeline, re
     pipeline.set(source__paging={"type": "cursor", "next": "meta.misspelt", "size": 5})
     for number in range(12):
         rest.add(number, D1, time=f"{number + 3:02}:10:00")
-    assert fetch(pipeline).distinct == 12
+    pipeline.run()
+    assert len(pipeline.ids()) == 12
     for number in range(20, 26):
         rest.add(number, D1)
     assert "check source.paging" in str(fetch(pipeline))
@@ -433,7 +449,7 @@ def test_a_search_by_post_gets_its_parameters_in_the_body(pipeline, rest):
         source__window__updated_since="query.updated.start",
     )
     assert fetch(pipeline).records == 0
-    body = json.loads(rest.requests[1].body)
+    body = json.loads(rest.requests[2].body)  # a bare reply is asked for twice
     assert (
         body["query"] == {"sort": "UPDATED_AT", "updated": {"start": f"{D1} 00:00:00"}}
         and body["size"] == 50
@@ -447,8 +463,10 @@ def test_reconcile_wants_a_mended_record_and_allows_for_one_that_a_model_voids(p
             "*", "* replace (if(order_id = 'A0', 'deleted', status) as status)"
         )
     )
-    pipeline.shop.put([*orders(3), order("bad", total=None)])
+    pipeline.shop.put([*orders(3), order("bad", total="?")])
     pipeline.run()
-    assert "agrees, 1 quarantined" in pipeline("reconcile", "--from", D1, "--to", D1).out
+    assert (
+        "incomplete, 1 quarantined" in pipeline("reconcile", "--from", D1, "--to", D1, expect=1).out
+    )
     pipeline.shop.put([order("bad")])
     assert "order bad: missing" in pipeline("reconcile", "--from", D1, "--to", D1, expect=1).out

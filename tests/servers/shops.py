@@ -82,6 +82,7 @@ class WooCommerce(LoopbackServer):
     def __init__(self, behind_tls_proxy=False):
         super().__init__()
         self.orders, self.behind_tls_proxy = {}, behind_tls_proxy
+        self.unregistered_statuses = set()
         self.before = lambda request: None
 
     def add(self, number, at, status="processing", **fields):
@@ -142,8 +143,16 @@ class WooCommerce(LoopbackServer):
         if int(query.get("per_page", 10)) > 100:
             return Reply(400, {"code": "rest_invalid_param"})
         self.before(request)
+        if (number := request.path.rpartition("/")[2]).isdecimal():
+            found = self.orders.get(int(number))
+            return (
+                Reply(200, found)
+                if found
+                else Reply(404, {"code": "woocommerce_rest_shop_order_invalid_id"})
+            )
         trash = query.get("status") == "trash"
         found = [o for _, o in sorted(self.orders.items()) if (o["status"] == "trash") == trash]
+        found = [o for o in found if o["status"] not in self.unregistered_statuses]
         for prefix, field in (("", "date_created_gmt"), ("modified_", "date_modified_gmt")):
             after, before = (self._edge(query, prefix + name) for name in ("after", "before"))
             found = [

@@ -145,3 +145,24 @@ def test_an_unfinished_day_is_refused(pipeline):
 def test_the_demo_faults_can_be_switched_over_http(server):
     httpx.post(f"{server.url}/_faults", content=json.dumps({"down": True}))
     assert httpx.get(f"{server.url}/health").status_code == 503
+
+
+@pytest.mark.parametrize("reply", [Reply(200, {}), Reply(204, b""), page(), page(total=1000)])
+def test_one_empty_reply_does_not_end_a_listing(pipeline, server, reply):
+    server.shop.put(orders(2500))
+    server.once(lambda request: "cursor" in request.query, lambda: reply)
+    assert fetch(pipeline).distinct == 2500
+
+
+def test_slices_must_add_up_to_their_windows_count(pipeline, server):
+    server.shop.put(orders(240))
+    pipeline.set(source__paging__size=10)
+    server.once(lambda request: request.query.get("updated_since", "")[11:13] > "00", page)
+    assert fetch(pipeline).distinct == 240
+
+
+def test_a_count_that_really_falls_is_believed(pipeline, server):
+    server.shop.put(orders(6))
+    pipeline.set(source__paging__size=2)
+    server.once(lambda request: "cursor" in request.query, lambda: server.shop.delete("A5"))
+    assert fetch(pipeline).distinct == 5

@@ -21,7 +21,7 @@ ranked as (
         records.*,
         row_number() over (
             partition by records._batch_id, records.order_id
-            order by {{ var('newest_first') }}, _record desc
+            order by {{ var('orders_newest_first') }}, _record desc
         ) as newness
     from records
     inner join repeated

@@ -12,6 +12,9 @@ models:
       - {name: net, data_type: "decimal(18,4)", description: "gross - refunded."}
       - {name: pending_orders, data_type: bigint, description: "Not counted in the sums."}
       - {name: cancelled_orders, data_type: bigint, description: "Not counted in the sums."}
+      - name: quarantined_orders
+        data_type: bigint
+        description: Left out of the sums as unusable, and neither mended nor overridden yet.
 
 unit_tests:
   - name: pending_and_cancelled_orders_are_counted_apart
@@ -31,12 +34,18 @@ unit_tests:
           2026-07-05,EUR,cancelled,7,7
           2026-07-05,JPY,paid,80,0
           2026-07-06,EUR,paid,1,0
+      - input: source('ops', 'unresolved_orders')
+        format: csv
+        rows: |
+          order_day,currency
+          2026-07-05,JPY
+          2026-07-05,
       - {input: "source('ops', 'loads')", rows: []}
       - {input: "source('ops', 'touched_days')", rows: []}
       - {input: "source('ops', 'progress')", rows: []}
     expect:
       format: csv
       rows: |
-        currency,orders,gross,refunded,net,pending_orders,cancelled_orders
-        EUR,2,30.30,20.20,10.10,1,1
-        JPY,1,80,0,80,0,0
+        currency,orders,gross,refunded,net,pending_orders,cancelled_orders,quarantined_orders
+        EUR,2,30.30,20.20,10.10,1,1,1
+        JPY,1,80,0,80,0,0,1

@@ -4,6 +4,7 @@
     incremental_strategy='append',
     pre_hook="{% if is_incremental() %} delete from {{ this }} where order_day in {{ days_to_report() }} {% endif %}",
     post_hook="{{ record_report_progress() }}",
+    on_schema_change='append_new_columns',
     sort='order_day',
     dist='all',
 ) }}
@@ -17,9 +18,26 @@ with orders as (
         total,
         refunded,
         _ingested_at,
-        {{ var('is_sale') }} as is_sale
+        {{ var('orders_is_sale') }} as is_sale
     from {{ source('marts', 'fct_orders') }}
     where order_day in {{ days_to_report() }}
+),
+
+-- One whose currency could not be read is counted with its day's first.
+unresolved as (
+    select
+        order_day,
+        coalesce(currency, (
+            select min(orders.currency) from orders where orders.order_day = quarantined.order_day
+        )) as currency
+    from {{ source('ops', 'unresolved_orders') }} as quarantined
+    where order_day in {{ days_to_report() }}
+),
+
+counted as (
+    select * from orders
+    union all
+    select order_day, currency, null, 0, 0, null, false from unresolved
 )
 
 select
@@ -32,6 +50,7 @@ select
     count(case when status = 'pending' then 1 end) as pending_orders,
     count(case when status = 'cancelled' then 1 end) as cancelled_orders,
     max(_ingested_at) as _ingested_at,
-    {{ load_stamp() }}
-from orders
+    {{ load_stamp() }},
+    count(case when status is null then 1 end) as quarantined_orders
+from counted
 group by order_day, currency

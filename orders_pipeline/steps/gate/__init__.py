@@ -7,9 +7,9 @@ from functools import partial
 
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.steps.context import Context
-from orders_pipeline.steps.gate import dbt_tests, failures
+from orders_pipeline.steps.gate import amounts, dbt_tests, failures
 from orders_pipeline.steps.gate.findings import Finding, summary
-from orders_pipeline.steps.gate.overrides import Overrides
+from orders_pipeline.steps.gate.overrides import KEPT, Accepted, Overrides, forget_set_aside
 from orders_pipeline.steps.gate.own_checks import History, own_severities
 from orders_pipeline.steps.ledger import store_verdict
 from orders_pipeline.steps.outcome import CheckResult, Outcome, out_of_order
@@ -39,17 +39,22 @@ def _transformed(db: Session, ids: list[str]) -> list[Row]:
 
 
 def _judge(context: Context, ids: list[str], db: Session) -> Outcome:
-    test_severities, test_findings = dbt_tests.run(context, db, ids)
+    test_severities, findings = dbt_tests.run(context, db, ids)
     severities = own_severities(context.settings) | test_severities
+    accepted = Accepted(db)
+    unknown = _set_aside_unknown(context, db, ids, accepted)
+    for batch_id, finding in (*amounts.unexplained(db, ids), *amounts.too_large(db, ids)):
+        findings[batch_id].append(finding)
     overrides = Overrides(db, ids)
-    history = History(context.settings, db, ids)
+    history = History(context.settings, db, ids, accepted)
 
     outcome, audit = Outcome(), []
     batches = _transformed(db, ids)
     for batch in batches:
         batch_id, day = batch["_batch_id"], batch["batch_day"]
         standing = defaultdict(list)
-        for finding in (*history.findings(batch), *test_findings[batch_id]):
+        usable = (f for f in findings[batch_id] if (batch_id, f.order_id) not in unknown)
+        for finding in (*history.findings(batch), *usable):
             excuse = overrides.excuse(batch_id, finding)
             audit.append(failures.row(batch_id, finding, excuse or severities[finding.check]))
             if not excuse:
@@ -65,12 +70,25 @@ def _judge(context: Context, ids: list[str], db: Session) -> Outcome:
             outcome.done[day] = {"quality_gate": {"orders_placed": placed, "warnings": warnings}}
 
     failures.store(db, ids, audit, context.stamp())
-    overrides.set_aside(context.tables.quarantine, context.stamp())
+    db.insert(
+        context.tables.quarantine, [r | context.stamp() for r in overrides.set_aside.values()]
+    )
+    failures.note_stale_days(db, [b for b in batches if b["batch_day"] in outcome.failed], outcome)
     _store_verdicts(context, db, batches, outcome.failed)
     if any(row["order_id"] for row in audit):
         orders = failures.orders_by_check(db, ids)
         outcome.checks = [replace(c, orders=orders[c.day, c.name]) for c in outcome.checks]
     return outcome
+
+
+def _set_aside_unknown(
+    context: Context, db: Session, ids: list[str], accepted: Accepted
+) -> set[tuple[str, str]]:
+    """Returns the batch and order of each. What the other checks make of them does not count."""
+    forget_set_aside(db, ids)
+    rows = [row for row in amounts.vanished(db, ids) if accepted.action(row) != KEPT]
+    db.insert(context.tables.quarantine, [row | context.stamp() for row in rows])
+    return {(row["_batch_id"], row["order_id"]) for row in rows}
 
 
 def _result(name: str, day: date, severity: str, found: list[Finding], placed: int) -> CheckResult:

@@ -4,7 +4,9 @@ from collections import defaultdict
 from datetime import date
 
 from orders_pipeline.lake.batches import day_of
+from orders_pipeline.schema import DELETED
 from orders_pipeline.steps.gate.findings import Finding
+from orders_pipeline.steps.outcome import Outcome
 from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.base import Row
 from orders_pipeline.warehouse.tables import FAILURES
@@ -34,7 +36,10 @@ def with_amounts(db: Session, ids: list[str]) -> list[Row]:
         from {audit}.failures f
         left join (select * from {staging}.int_orders_dedup where _batch_id in {ids}) d
             on d._batch_id = f._batch_id and d.order_id = f.order_id
-        left join (select * from {marts}.fct_orders where order_day in {days}) o
+        left join (
+            select order_id, currency, total from {marts}.fct_orders where order_day in {days}
+            union all
+            select order_id, currency, total from {ops}.held_orders where order_day in {days}) o
             on o.order_id = f.order_id
         where f._batch_id in {ids} order by f.outcome, f.check_name, f.order_id""",
         ids=ids,
@@ -50,6 +55,28 @@ def orders_by_check(db: Session, ids: list[str]) -> dict[tuple[date, str], list[
                 _shown(failure)
             )
     return defaultdict(list, {key: list(orders.values()) for key, orders in found.items()})
+
+
+def note_stale_days(db: Session, blocked: list[Row], outcome: Outcome) -> None:
+    """On each blocked batch's problem: the published days for which it holds a change."""
+    if not blocked:
+        return
+    for batch_id, day in db.tuples(
+        """select distinct new._batch_id, new.order_day from {staging}.int_orders_dedup as new
+        left join (select * from {marts}.fct_orders where {is_blocked}) as old
+            on old.order_id = new.order_id
+        where new._batch_id in {ids} and new.order_day in (select batch_day from {ops}.loads)
+            and case when old.order_id is null then new.status <> {deleted}
+                else new.updated_at >= old.updated_at and (new.updated_at > old.updated_at
+                    or new.total <> old.total or new.refunded <> old.refunded) end""",
+        ids=(ids := [batch["_batch_id"] for batch in blocked]),
+        is_blocked=db.among(
+            "order_id",
+            db.sql("select order_id from {raw}.orders where _batch_id in {ids}", ids=ids),
+        ),
+        deleted=DELETED,
+    ):
+        outcome.failed[day_of(batch_id)].stale_days.add(day)
 
 
 def blocking_orders(db: Session, ids: list[str]) -> list[Row]:

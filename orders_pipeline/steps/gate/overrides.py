@@ -1,40 +1,60 @@
-"""Apply what people have decided about failing orders."""
+"""Apply what people have decided. A decision holds for that content, and for nothing else."""
 
 from collections import defaultdict
 
+from orders_pipeline.schema import OVERRIDDEN, UNKNOWN
 from orders_pipeline.steps.gate.findings import Finding
 from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.base import Row
-from orders_pipeline.warehouse.tables import Table
+from orders_pipeline.warehouse.contents import staged_contents
 
-OVERRIDDEN = "overridden: "  # starts the reason of a record that an override set aside
+WAIVED, KEPT, QUARANTINED = "waived", "kept", "quarantined"
+SHARE, UNUSABLE = ABOUT_QUARANTINE = ("quarantine_share", "nothing_quarantined")
+
+
+class Accepted:
+    """The decisions about quarantined records. One without an id is known by its batch."""
+
+    def __init__(self, db: Session) -> None:
+        query = "select * from {ops}.overrides where check_name in {checks} order by given_at"
+        self._actions = {
+            (row["order_id"] or row["_batch_id"], row["content"], row["updated_at"]): row["action"]
+            for row in db.rows(query, checks=ABOUT_QUARANTINE)
+        }
+
+    def action(self, record: Row) -> str | None:
+        name = record["order_id"] or record["_batch_id"]
+        exactly = self._actions.get((name, record["reason"], record["updated_at"]))
+        return exactly or self._actions.get((name, None, None))  # as format 1 stored them
 
 
 class Overrides:
     """An override holds for a version of an order, or else for one check of one batch."""
 
     def __init__(self, db: Session, ids: list[str]) -> None:
-        self._db = db
-        db.run(
-            "delete from {ops}.quarantine where _batch_id in {ids} and reason like {earlier}",
-            ids=ids,
-            earlier=f"{OVERRIDDEN}%",
-        )
-        self._set_aside: dict[tuple[str, int], Row] = {}
+        self.set_aside: dict[tuple[str, int], Row] = {}
         self._versions = defaultdict(list)
-        for row in db.rows(
-            """select d._batch_id, d._record, d._ingested_at, d.order_id, o.check_name, o.action
+        rows = db.rows(
+            """select d._batch_id, d._record, d._ingested_at, d.order_id, d.updated_at, d.order_day,
+                d.currency, o.check_name, o.action, o.content, o._batch_id as decided_on
             from {staging}.int_orders_dedup d
             join {ops}.overrides o on o.order_id = d.order_id and o.updated_at = d.updated_at
-            where d._batch_id in {ids} order by o.given_at""",
+            where d._batch_id in {ids} and o.check_name not in {checks} order by o.given_at""",
             ids=ids,
+            checks=ABOUT_QUARANTINE,
+        )
+        decided = db.sql("select order_id from {ops}.overrides")
+        contents = staged_contents(db, ids, decided) if rows else {}
+        for row in (
+            row for row in rows if _holds(row, contents[row["_batch_id"], row["order_id"]])
         ):
             self._versions[row["_batch_id"], row["check_name"], row["order_id"]].append(row)
         self._waived = set(
             db.tuples(
                 """select _batch_id, check_name, order_id from {ops}.overrides
-                where _batch_id in {ids} and updated_at is null""",
+                where _batch_id in {ids} and action = {waived}""",
                 ids=ids,
+                waived=WAIVED,
             )
         )
 
@@ -42,11 +62,28 @@ class Overrides:
         """`waived`, `kept` or `quarantined`, if someone has decided so."""
         key = (batch_id, finding.check, finding.order_id)
         if not (rows := self._versions.get(key)):
-            return "waived" if key in self._waived else None
-        if rows[-1]["action"] == "quarantined":
+            return WAIVED if key in self._waived else None
+        if rows[-1]["action"] == QUARANTINED:
             reason = {"reason": f"{OVERRIDDEN}{finding.check}: {finding.detail}"}
-            self._set_aside |= {(batch_id, row["_record"]): row | reason for row in rows}
+            self.set_aside |= {(batch_id, row["_record"]): row | reason for row in rows}
         return str(rows[-1]["action"])
 
-    def set_aside(self, quarantine: Table, stamp: Row) -> None:
-        self._db.insert(quarantine, [row | stamp for row in self._set_aside.values()])
+
+def _holds(override: Row, content: str) -> bool:
+    if override["content"]:
+        return bool(override["content"] == content)
+    # Format 1 kept no content. To set an order aside unseen is safe; to publish it is not.
+    return bool(
+        override["action"] == QUARANTINED or override["decided_on"] == override["_batch_id"]
+    )
+
+
+def forget_set_aside(db: Session, ids: list[str]) -> None:
+    """Before these batches are judged again."""
+    db.run(
+        """delete from {ops}.quarantine where _batch_id in {ids}
+        and (reason like {overridden} or reason like {unknown})""",
+        ids=ids,
+        overridden=f"{OVERRIDDEN}%",
+        unknown=f"{UNKNOWN}%",
+    )

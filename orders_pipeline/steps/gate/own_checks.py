@@ -11,6 +11,7 @@ from orders_pipeline.health.volume import judge
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources.mapping import Mapper
 from orders_pipeline.steps.gate.findings import Finding
+from orders_pipeline.steps.gate.overrides import SHARE, UNUSABLE, Accepted
 from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.base import Row
 
@@ -31,11 +32,14 @@ CHECKS = (
     Check("quarantine_share", "error", "At most 1% of the records, or just one, is unusable."),
     Check("nothing_quarantined", "warn", "Every record could be typed and stored."),
     Check("row_count", "warn", "The orders placed reach checks.min_rows and are a usual number."),
+    Check("total_is_explained", "warn", "The source's own parts explain each order's total."),
+    Check("sums_fit", "error", "Each day's sums fit the report's columns."),
 )
 
 
 def own_severities(settings: Settings) -> dict[str, str]:
-    return {c.name: settings.checks.severity.get(c.name, c.severity) for c in CHECKS}
+    chosen = settings.checks.severity | {"sums_fit": "error"}  # else no later report could be built
+    return {c.name: chosen.get(c.name, c.severity) for c in CHECKS}
 
 
 def _group(field: str) -> str:
@@ -70,8 +74,8 @@ def schema_findings(settings: Settings, fields: Fields, earlier: list[Fields]) -
 class History:
     """What earlier batches had, for judging the batches of one run, oldest first."""
 
-    def __init__(self, settings: Settings, db: Session, ids: list[str]) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, db: Session, ids: list[str], accepted: Accepted) -> None:
+        self._settings, self._accepted = settings, accepted
         self._published = db.rows(
             """select _batch_id, batch_day, began_at, placed, fields from {ops}.loads
             order by _batch_id"""
@@ -88,9 +92,6 @@ class History:
         self._unusable = defaultdict(list)
         for row in db.rows("select * from {ops}.quarantine where _batch_id in {ids}", ids=ids):
             self._unusable[row["_batch_id"]].append(row)
-        self._accepted = set(
-            db.column("select order_id from {ops}.overrides where check_name = 'quarantine_share'")
-        ) - {None}
 
     def passed(self, batch: Row) -> None:
         self._published.append(batch | {"placed": self.placed.get(batch["_batch_id"], 0)})
@@ -107,10 +108,10 @@ class History:
         yield from schema_findings(self._settings, fields, [json.loads(f) for f in earlier])
 
         unusable = self._unusable[batch_id]
-        yield from (Finding("nothing_quarantined", r["reason"], r["order_id"]) for r in unusable)
-        new = [row for row in unusable if row["order_id"] not in self._accepted]
+        yield from (Finding(UNUSABLE, r["reason"], r["order_id"]) for r in unusable)
+        new = [row for row in unusable if not self._accepted.action(row)]
         if len(new) > max(1, QUARANTINE_SHARE * batch["fetched"]):
-            yield from (Finding("quarantine_share", r["reason"], r["order_id"]) for r in new)
+            yield from (Finding(SHARE, r["reason"], r["order_id"]) for r in new)
         yield from self._volume(batch["batch_day"], self.placed.get(batch_id, 0))
 
     def _volume(self, day: date, placed: int) -> Iterator[Finding]:

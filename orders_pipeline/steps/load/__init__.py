@@ -1,7 +1,8 @@
 """Publish batches that passed the gate: facts, dimensions and ledger in one transaction.
 
 `plan` decides where every order goes, `guards` refuse a plan that cannot be right, `write`
-carries it out, and `record` enters it in the ledger. Their SQL is in `sql/`.
+carries it out, and `record` enters it in the ledger. The lake's record follows the commit.
+Their SQL is in `sql/`.
 """
 
 from contextlib import suppress
@@ -9,22 +10,31 @@ from datetime import date
 from functools import partial
 
 from orders_pipeline.errors import Cause, Problem
-from orders_pipeline.steps import ledger
+from orders_pipeline.lake.ledger import Load
+from orders_pipeline.steps import integrity, ledger
 from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.integrity import records
 from orders_pipeline.steps.load import guards, record, write
-from orders_pipeline.steps.load.plan import Plan, make_plan
+from orders_pipeline.steps.load.plan import Plan, accounts, for_new_batches
 from orders_pipeline.steps.outcome import Outcome
-from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse import Session, totals
 from orders_pipeline.warehouse.base import Row
 
 
 def load(context: Context, days: list[date]) -> Outcome:
     outcome = Outcome()
     wanted = outcome.each(days, context.batch_id)
+    if outcome.failed:
+        with context.ready_warehouse.reading() as db:
+            outcome.failed |= dict.fromkeys(
+                ledger.lost_days(db) & {*outcome.failed}, ledger.lost_problem()
+            )
     for group in _groups(context, wanted):
         batch_ids = {day: wanted[day] for day in group}
         try:
-            outcome.add(context.ready_warehouse.write(partial(_publish, context, batch_ids)))
+            published, loads = context.ready_warehouse.write(partial(_publish, context, batch_ids))
+            records.write_loads(context.lake, loads)
+            outcome.add(published)
         except Problem as problem:
             _note_failure(context, list(batch_ids.values()), problem)
             outcome.failed |= dict.fromkeys(group, problem)
@@ -49,26 +59,39 @@ def _note_failure(context: Context, ids: list[str], problem: Problem) -> None:
         db.run(note, error=str(problem)[:2000], ids=ids)
 
 
-def _publish(context: Context, batch_ids: dict[date, str], db: Session) -> Outcome:
-    outcome = Outcome()
-    batches = _passed_batches(db, batch_ids, outcome)
-    if plan := _acceptable_plan(context, db, batches, outcome):
-        stamp = context.stamp()
-        expected = guards.expected_counts(db, plan)
-        write.facts(context.tables, db, plan, stamp)
-        write.dimensions(context.tables, db, plan, stamp)
-        outcome.add(record.enter(context, db, plan, expected, stamp))
-        outcome.checks += guards.check_facts(
-            context, db, expected, [*outcome.done, *outcome.restated]
-        )
-    return outcome
+def _publish(
+    context: Context, batch_ids: dict[date, str], db: Session
+) -> tuple[Outcome, list[Load]]:
+    outcome, stamp = Outcome(), context.stamp()
+    passed = _passed_batches(db, batch_ids, outcome)
+    plan, batches = _acceptable_plan(context, db, passed, stamp, outcome)
+    if not plan:
+        return outcome, []
+    before = integrity.refuse_damaged_days(context.tables, db, plan.written_days - plan.replaced)
+    write.facts(context.tables, db, plan)
+    write.dimensions(context.tables, db, plan.ids, stamp)
+    after = totals.measure(db, context.tables, plan.written_days)
+    guards.refuse_wrong_counts(plan, before, after)
+    outcome.add(record.enter(context, db, plan, batches, after, stamp))
+    outcome.checks += guards.results(context, db, after, [*outcome.done, *outcome.restated])
+    return outcome, records.loads_of(db, context.lake, plan.ids)
 
 
 def _passed_batches(db: Session, batch_ids: dict[date, str], outcome: Outcome) -> list[Row]:
     query = "select * from {ops}.batches where _batch_id in {ids} order by _batch_id"
     stored = {row["batch_day"]: row for row in db.rows(query, ids=list(batch_ids.values()))}
-    for day in batch_ids:
-        if day not in stored or stored[day]["verdict"] != ledger.PASSED:
+    lost = dict(
+        db.tuples(
+            """select batch_day, max(_batch_id) from {ops}.loads
+            where batch_day in {days} group by 1""",
+            days=ledger.lost_days(db),
+        )
+    )
+    for day, batch_id in batch_ids.items():
+        if batch_id <= lost.get(day, ""):  # on its own, an old batch would lack later changes
+            outcome.failed[day] = ledger.lost_problem()
+            stored.pop(day, None)
+        elif day not in stored or stored[day]["verdict"] != ledger.PASSED:
             outcome.failed[day] = _refusal(stored.pop(day, None))
     return list(stored.values())
 
@@ -83,14 +106,26 @@ def _refusal(batch: Row | None) -> Problem:
 
 
 def _acceptable_plan(
-    context: Context, db: Session, batches: list[Row], outcome: Outcome
-) -> Plan | None:
+    context: Context, db: Session, batches: list[Row], stamp: Row, outcome: Outcome
+) -> tuple[Plan | None, list[Row]]:
     """A refused batch changes what the others meet, so they are planned again without it."""
+    replaced = _days_to_replace(context, db, batches)
     while batches:
-        plan = make_plan(context.tables, db, batches)
-        refused = guards.refusals(context, db, plan)
+        plan = for_new_batches(context.tables, db, batches, replaced, stamp)
+        counted = accounts(db, plan)
+        batches = [batch | counted[batch["_batch_id"]] for batch in batches]
+        refused = guards.refusals(context, db, plan, batches)
         if not refused.failed:
-            return plan
+            return plan, batches
         outcome.add(refused)
         batches = [batch for batch in batches if batch["batch_day"] not in refused.failed]
-    return None
+    return None, []
+
+
+def _days_to_replace(context: Context, db: Session, batches: list[Row]) -> set[date]:
+    """A repair, or the new fetch of a lost day, does not build on damage: it takes its place."""
+    published = set(db.column("select _batch_id from {ops}.loads"))
+    new = [batch for batch in batches if batch["_batch_id"] not in published]
+    repaired = {batch["batch_day"] for batch in new if batch["repair"] and batch["complete"]}
+    damaged = totals.compare(db, context.tables, repaired)[1] if repaired else {}
+    return damaged.keys() | ledger.lost_days(db)

@@ -1,27 +1,35 @@
 """What a load checks for itself, before it writes and before it commits."""
 
 from collections import Counter
+from collections.abc import Mapping
 from datetime import date
 
-from orders_pipeline import schema
+from orders_pipeline import rules, schema
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.gate import failures
+from orders_pipeline.steps.gate.findings import Finding
 from orders_pipeline.steps.load.plan import Plan, statement
 from orders_pipeline.steps.outcome import CheckResult, Outcome
 from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse.base import Row
+from orders_pipeline.warehouse.tables import FAILURES
+from orders_pipeline.warehouse.totals import Totals
 
 DELETIONS = "deletions"
-DELETED_SHARE, DELETED_COUNT = 0.05, 5
 
 
-def refusals(context: Context, db: Session, plan: Plan) -> Outcome:
-    unaccounted = _unaccounted(plan)
-    return Outcome(failed=unaccounted) if unaccounted else _mass_deletions(context, db, plan)
+def refusals(context: Context, db: Session, plan: Plan, batches: list[Row]) -> Outcome:
+    if unaccounted := _unaccounted(batches):
+        return Outcome(failed=unaccounted)
+    outcome = Outcome()
+    for batch in batches if plan.replaced or any(m.is_deletion for m in plan.moves) else ():
+        _refuse_mass_deletion(context, db, batch, batch["batch_day"] in plan.replaced, outcome)
+    return outcome
 
 
-def _unaccounted(plan: Plan) -> dict[date, Problem]:
+def _unaccounted(batches: list[Row]) -> dict[date, Problem]:
     return {
         batch["batch_day"]: Problem(
             Cause.DBT,
@@ -30,62 +38,58 @@ def _unaccounted(plan: Plan) -> dict[date, Problem]:
             f"'{schema.DELETED}')",
             resume_from="transform",
         )
-        for batch in plan.batches
-        if (found := sum(plan.accounts[batch["_batch_id"]].values())) != batch["fetched"]
+        for batch in batches
+        if (found := batch["published"] + batch["superseded"] + batch["quarantined"])
+        != batch["fetched"]
     }
 
 
-def _mass_deletions(context: Context, db: Session, plan: Plan) -> Outcome:
+def _refuse_mass_deletion(
+    context: Context, db: Session, batch: Row, is_replaced: bool, outcome: Outcome
+) -> None:
     """An API that forgets a day looks just like a day whose orders were all deleted."""
-    outcome = Outcome()
-    if not any(move.is_deletion for move in plan.moves):
-        return outcome
-    for batch in plan.batches:
-        where = {"id": batch["_batch_id"], "day": batch["batch_day"], "check": DELETIONS}
-        ((going, before, listed, waived),) = db.tuples(statement("deletions"), **where)
-        is_few = listed and going <= max(DELETED_COUNT, DELETED_SHARE * before)
-        if not going or is_few or waived:
-            continue
-        summary = f"the source no longer lists {going:,} of the day's {before:,} orders"
-        reason = f"{DELETIONS}: {summary}"
-        db.run(statement("note_deletions"), **where, **context.stamp())
-        ledger.store_verdict(db, [batch["_batch_id"]], reason, context.clock())
-        day = batch["batch_day"]
-        orders = failures.orders_by_check(db, [batch["_batch_id"]])[day, DELETIONS]
-        outcome.failed[day] = Problem(Cause.GATE, reason, resume_from="extract")
-        outcome.checks.append(CheckResult(DELETIONS, day, False, "error", summary, orders=orders))
-    return outcome
+    batch_id, day = batch["_batch_id"], batch["batch_day"]
+    where = {"id": batch_id, "day": day, "check": DELETIONS}
+    ((going, before, listed, waived),) = db.tuples(statement("deletions"), **where)
+    if is_replaced:  # its rows are damaged, so the ledger's count stands in for them
+        before = db.value("select orders from {ops}.days where order_day = {day}", day=day) or 0
+        going = max(0, before - listed)
+    if not going or waived or (listed and not rules.is_mass_deletion(going, before)):
+        return
+    summary = f"the source no longer lists {going:,} of the day's {before:,} orders"
+    reason = f"{DELETIONS}: {summary}"
+    if is_replaced:
+        row = failures.row(batch_id, Finding(DELETIONS, summary), "error")
+        db.insert(FAILURES, [row | context.stamp()])
+    db.run(statement("note_deletions"), **where, **context.stamp())
+    ledger.store_verdict(db, [batch_id], reason, context.clock())
+    orders = failures.orders_by_check(db, [batch_id])[day, DELETIONS]
+    outcome.failed[day] = Problem(Cause.GATE, reason, resume_from="extract")
+    outcome.checks.append(CheckResult(DELETIONS, day, False, "error", summary, orders=orders))
+    failures.note_stale_days(db, [batch], outcome)
 
 
-def _count_facts(db: Session, days: set[date]) -> Counter[date]:
-    query = (
-        "select order_day, count(*) from {marts}.fct_orders where order_day in {days} group by 1"
-    )
-    return Counter(dict(db.tuples(query, days=days)))
-
-
-def expected_counts(db: Session, plan: Plan) -> dict[date, int]:
-    """How many orders each touched day must have in the facts afterwards."""
-    counts = _count_facts(db, plan.touched_days)
+def refuse_wrong_counts(
+    plan: Plan, before: Mapping[date, Totals], after: Mapping[date, Totals]
+) -> None:
+    """This raises, which rolls the load back."""
+    expected = Counter({day: totals.orders for day, totals in before.items()})
     for move in plan.moves:
         if move.was_on == "facts" and move.old_day:
-            counts[move.old_day] -= move.orders
+            expected[move.old_day] -= move.orders
         if move.goes_to == "facts":
-            counts[move.order_day] += move.orders
-    return {day: counts[day] for day in plan.touched_days}
-
-
-def check_facts(
-    context: Context, db: Session, expected: dict[date, int], days: list[date]
-) -> list[CheckResult]:
-    """A wrong count raises, which rolls the load back."""
-    found = _count_facts(db, set(expected))
-    for day, count in expected.items():
-        if found[day] != count:
+            expected[move.order_day] += move.orders
+    for day in sorted(plan.written_days):
+        if (found := after[day].orders) != expected[day]:
             message = (
-                f"row_count: the load would leave {found[day]:,} orders on {day}, not {count:,}"
+                f"row_count: the load would leave {found:,} orders on {day}, not {expected[day]:,}"
             )
             raise Problem(Cause.WAREHOUSE, f"{message}; does a trigger or a rule change the table?")
+
+
+def results(
+    context: Context, db: Session, now: Mapping[date, Totals], days: list[date]
+) -> list[CheckResult]:
     table = context.tables.orders
     declared = {column.name for column in table.columns}
     stored = db.columns_of(db.sql("select * from {table}", table=db.name(table)))
@@ -95,7 +99,7 @@ def check_facts(
         result
         for day in days
         for result in (
-            CheckResult("row_count", day, True, "error", metadata={"rows": found[day]}),
+            CheckResult("row_count", day, True, "error", metadata={"rows": now[day].orders}),
             CheckResult("schema", day, not drift, "warn", drift),
             CheckResult(DELETIONS, day, True, "error"),
         )

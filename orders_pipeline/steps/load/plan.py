@@ -4,12 +4,14 @@ The result depends only on which batches are published, never on their order.
 """
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
 
 from orders_pipeline import rules
 from orders_pipeline.schema import DELETED
+from orders_pipeline.steps import ledger
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import Row
 from orders_pipeline.warehouse.tables import Tables
@@ -36,61 +38,106 @@ class Move:
 
     @property
     def is_deletion(self) -> bool:
-        return (self.was_on, self.goes_to) == ("facts", "deleted")
+        return self.was_on in ("facts", "held") and self.goes_to == "deleted"
 
 
 @dataclass(frozen=True)
 class Plan:
     """A summary. The plan itself is the temporary table `load_plan`, one row per order."""
 
-    batches: list[Row]
+    ids: list[str]  # the batches whose versions arrive
+    days: set[date]  # those that the load is for
+    replaced: set[date]  # damaged days, whose stored rows do not count
+    lost: set[date]  # damaged days that stay so
     moves: list[Move]
-    accounts: dict[str, dict[str, int]]  # where each batch's records go
 
     @property
-    def ids(self) -> list[str]:
-        return [batch["_batch_id"] for batch in self.batches]
-
-    @property
-    def days(self) -> list[date]:
-        return [batch["batch_day"] for batch in self.batches]
+    def written_days(self) -> set[date]:
+        moved = [move for move in self.moves if move.comes_from != move.goes_to]
+        return {*self.days, *(d for m in moved for d in (m.order_day, m.old_day) if d)} - self.lost
 
     @property
     def touched_days(self) -> set[date]:
+        """Those whose facts change."""
         moved = [move for move in self.moves if move.comes_from != move.goes_to]
-        return {*self.days, *(day for m in moved for day in (m.order_day, m.old_day) if day)}
+        arrivals = {move.order_day for move in moved if move.goes_to == "facts"}
+        departures = {move.old_day for move in moved if move.was_on == "facts" and move.old_day}
+        return (self.days | arrivals | departures) - self.lost
 
 
-def make_plan(tables: Tables, db: Session, batches: list[Row]) -> Plan:
-    ids = [batch["_batch_id"] for batch in batches]
-    db.temp("load_arriving", statement("arriving"), ids=ids, deleted=DELETED)
+def note_published(db: Session, ids: list[str], stamp: Row) -> None:
+    """The temporary tables that say what is published, once these batches are too."""
+    db.temp("load_published", statement("published"), ids=ids, **stamp)
+    db.temp("load_listings", statement("listings"))
+    db.temp("load_unusable", statement("unusable"))
+
+
+def note_arriving(db: Session, ids: list[str], days: Collection[date] | None = None) -> None:
+    is_wanted = Sql("true") if days is None else db.sql("order_day in {days}", days=set(days))
+    db.temp("load_arriving", statement("arriving"), ids=ids, is_wanted=is_wanted, deleted=DELETED)
+
+
+def for_new_batches(
+    tables: Tables, db: Session, batches: list[Row], replaced: set[date], stamp: Row
+) -> Plan:
+    ids, days = [b["_batch_id"] for b in batches], {b["batch_day"] for b in batches}
+    note_published(db, ids, stamp)
+    note_arriving(db, ids)
+    return _plan(tables, db, ids, ids, days, replaced & days)
+
+
+def for_replay(tables: Tables, db: Session, ids: list[str], days: set[date], stamp: Row) -> Plan:
+    """Rebuild these days from batches that are already published."""
+    note_published(db, [], stamp)
+    note_arriving(db, ids, days)
+    return _plan(tables, db, ids, [], days, days)
+
+
+def _plan(
+    tables: Tables,
+    db: Session,
+    ids: list[str],
+    new: list[str],
+    days: set[date],
+    replaced: set[date],
+) -> Plan:
+    arriving_ids = db.sql(
+        """select order_id from load_arriving
+        union all select order_id from load_unusable where _batch_id in {new}""",
+        new=new,
+    )
     stored = [
         db.sql(
             statement("stored"),
             shelf=shelf.name,
             table=db.name(shelf.orders),
-            days=[batch["batch_day"] for batch in batches],
-            is_arriving=db.among("order_id", "select order_id from load_arriving"),
+            days=days - replaced,
+            days_or_replaced=days,
+            is_arriving=db.among("order_id", arriving_ids),
             deleted=DELETED,
         )
         for shelf in tables.shelves
     ]
     db.temp("load_stored", Sql("union all\n".join(stored)))
+    lost = ledger.lost_days(db) - replaced
     db.temp(
         "load_plan",
         statement("plan"),
-        ids=ids,
-        repairs=[batch["_batch_id"] for batch in batches if batch["repair"]],
+        ids=new,
+        lost=lost,
         newest_first=Sql(rules.NEWEST_FIRST),
+        outranks=Sql(statement("outranks")),
         never=NEVER,
     )
-    moves = [Move(*row) for row in db.tuples(statement("moves"))]
-    return Plan(batches, moves, _accounts(db, ids, moves))
+    return Plan(ids, days, replaced, lost, [Move(*row) for row in db.tuples(statement("moves"))])
 
 
-def _accounts(db: Session, ids: list[str], moves: list[Move]) -> dict[str, dict[str, int]]:
-    counts = Counter({(kind, id_): n for kind, id_, n in db.tuples(statement("counts"), ids=ids)})
-    for move in moves:
+def accounts(db: Session, plan: Plan) -> dict[str, dict[str, int]]:
+    """Where each batch's records go."""
+    counts = Counter(
+        {(kind, id_): n for kind, id_, n in db.tuples(statement("counts"), ids=plan.ids)}
+    )
+    for move in plan.moves:
         if move.comes_from == "arriving":
             counts["won", move.batch_id] += move.orders
     return {
@@ -99,5 +146,5 @@ def _accounts(db: Session, ids: list[str], moves: list[Move]) -> dict[str, dict[
             "superseded": counts["arrived", id_] - counts["won", id_] + counts["repeated", id_],
             "quarantined": counts["quarantined", id_],
         }
-        for id_ in ids
+        for id_ in plan.ids
     }

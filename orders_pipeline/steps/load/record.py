@@ -1,38 +1,70 @@
-"""Enter a load in the ledger, with the days that it touched."""
+"""Enter a load in the ledger, with the days that it touched and what they now add up to."""
 
+import json
+from collections import defaultdict
+from collections.abc import Mapping
 from datetime import date
 
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.load import unresolved
 from orders_pipeline.steps.load.plan import Plan
 from orders_pipeline.steps.outcome import Outcome
-from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse import Session, totals
 from orders_pipeline.warehouse.base import Row
-from orders_pipeline.warehouse.tables import LOADS, TOUCHED_DAYS
+from orders_pipeline.warehouse.tables import LOADS
+from orders_pipeline.warehouse.totals import Totals
+
+MOST_DAYS_LISTED = 4000  # as fit the column; a restore reads a batch that lists none for any day
 
 
 def enter(
-    context: Context, db: Session, plan: Plan, placed: dict[date, int], stamp: Row
+    context: Context,
+    db: Session,
+    plan: Plan,
+    batches: list[Row],
+    now: Mapping[date, Totals],
+    stamp: Row,
 ) -> Outcome:
+    """Each batch comes with its accounts."""
     outcome, loads = Outcome(), []
-    for batch in plan.batches:
-        day = batch["batch_day"]
+    sequence, order_days = ledger.next_sequence(db), _order_days(db)
+    catalogue = db.value("select max(_batch_id) from {raw}.products")
+    for batch in batches:
+        day, listed = batch["batch_day"], order_days[batch["_batch_id"]]
         deleted = sum(m.orders for m in plan.moves if m.is_deletion and m.order_day == day)
-        counts = plan.accounts[batch["_batch_id"]] | {"deleted": deleted}
-        loads.append(batch | counts | {"placed": placed[day]} | stamp)
+        load = batch | {
+            "deleted": deleted,
+            "placed": now[day].orders,
+            "load_seq": sequence,
+            "order_days": json.dumps(listed) if len(listed) <= MOST_DAYS_LISTED else None,
+            "catalogue": catalogue,
+        }
+        loads.append(load | stamp)
+        counts = {n: load[n] for n in ("published", "superseded", "quarantined", "deleted")}
         outcome.done[day] = {table.name: {} for table in context.tables.marts}
-        outcome.done[day]["fct_orders"] = {"rows": placed[day], **counts}
+        outcome.done[day]["fct_orders"] = {"rows": now[day].orders, **counts}
     db.run("delete from {ops}.loads where _batch_id in {ids}", ids=plan.ids)
     db.insert(LOADS, loads)
     db.run("update {ops}.batches set load_error = null where _batch_id in {ids}", ids=plan.ids)
+    totals.record(db, {day: now[day] for day in plan.written_days}, sequence)
 
-    sequence = db.value("select coalesce(max(load_seq), 0) + 1 from {ops}.touched_days")
-    touched = sorted(plan.touched_days)
-    db.insert(TOUCHED_DAYS, [{"load_seq": sequence, "order_day": d, **stamp} for d in touched])
-    if others := plan.touched_days - set(plan.days):
+    recounted = unresolved.refresh(context.tables, db) - plan.lost
+    if (waiting := ledger.unresolved_days(db)) or recounted:
+        outcome.unresolved = waiting
+    ledger.touch(db, plan.touched_days | recounted, sequence, stamp)
+    if others := plan.touched_days - plan.days:
         outcome.restated = {
-            day: {"fct_orders": {"rows": placed[day]}, "fct_order_lines": {}}
-            for day in others & ledger.published_days(db)
+            day: {"fct_orders": {"rows": now[day].orders}, "fct_order_lines": {}} for day in others
         }
         outcome.still_blocked = others & ledger.blocked_days(db).keys()
     return outcome
+
+
+def _order_days(db: Session) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for batch_id, day in db.tuples(
+        "select distinct _batch_id, order_day from load_arriving order by 2"
+    ):
+        found[batch_id].append(str(day))
+    return found

@@ -8,16 +8,21 @@ from orders_pipeline import rules
 from orders_pipeline.steps.load.plan import Move, Plan, statement
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import Row, names
+from orders_pipeline.warehouse.meta import PRODUCTS, set_meta
 from orders_pipeline.warehouse.tables import Shelf, Table, Tables
 
 
-def facts(tables: Tables, db: Session, plan: Plan, stamp: Row) -> None:
+def facts(tables: Tables, db: Session, plan: Plan) -> None:
+    for shelf in tables.shelves if plan.replaced else ():
+        for table in (shelf.orders, shelf.lines):
+            clear = "delete from {table} where order_day in {days}"
+            db.run(clear, table=db.name(table), days=plan.replaced)
     changes = [move for move in plan.moves if move.changed]
     for shelf in tables.shelves:
         _take_off(db, shelf, [move for move in changes if move.was_on == shelf.name])
     for shelf in tables.shelves:
         for origin in sorted({move.comes_from for move in changes if move.goes_to == shelf.name}):
-            _put_on(tables, db, shelf, origin, plan.ids, stamp)
+            _put_on(tables, db, shelf, origin, plan.ids)
     for table in (tables.orders, tables.lines):
         db.analyze(db.name(table), "order_day", "order_id")
 
@@ -34,9 +39,7 @@ def _take_off(db: Session, shelf: Shelf, moves: list[Move]) -> None:
         db.run("delete from {table} where {changed}", table=db.name(table), changed=changed)
 
 
-def _put_on(
-    tables: Tables, db: Session, shelf: Shelf, origin: str, ids: list[str], stamp: Row
-) -> None:
+def _put_on(tables: Tables, db: Session, shelf: Shelf, origin: str, ids: list[str]) -> None:
     kind = "arriving" if origin == "arriving" else "kept"
     for part, table, fields in (
         ("orders", shelf.orders, tables.order_fields),
@@ -51,15 +54,15 @@ def _put_on(
             origin=origin,
             shelf=shelf.name,
             ids=ids,
-            **stamp,
         )
 
 
-def dimensions(tables: Tables, db: Session, plan: Plan, stamp: Row) -> None:
+def dimensions(tables: Tables, db: Session, ids: list[str], stamp: Row) -> None:
     newest_first = Sql(rules.NEWEST_FIRST)
     for table, members in ((tables.customers, "customers"), (tables.products, "products")):
-        db.temp("load_members", statement(members), ids=plan.ids, newest_first=newest_first)
+        db.temp("load_members", statement(members), ids=ids, newest_first=newest_first)
         _replace_members(db, table, stamp)
+    set_meta(db, {PRODUCTS: str(db.value("select count(*) from {marts}.dim_products"))})
 
 
 def _replace_members(db: Session, table: Table, stamp: Row) -> None:

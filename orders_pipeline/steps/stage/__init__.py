@@ -1,19 +1,20 @@
 """Turn each raw batch into typed Parquet, a bounded chunk at a time."""
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import date
 from itertools import count
 from pathlib import Path
 from uuid import uuid4
+from zlib import crc32
 
 import msgspec
 
 from orders_pipeline import schema
 from orders_pipeline.errors import Cause, Problem
-from orders_pipeline.lake import batches
+from orders_pipeline.lake import Lake, batches, ledger
 from orders_pipeline.lake.batches import Entity, RawBatch, StagedBatch, StagedFile
 from orders_pipeline.sources import open_source
 from orders_pipeline.steps.context import Context
@@ -37,12 +38,24 @@ def staged_columns(context: Context) -> dict[str, list[str]]:
     return {kind: [f"{c.name} {c.sql_type}" for c in columns] for kind, columns in files.items()}
 
 
-def stage(context: Context, days: list[date]) -> Outcome:
-    outcome = Outcome()
+@contextmanager
+def stager(context: Context) -> Iterator[Callable[[str], StagedBatch]]:
+    """Yields a function that stages the batch of that id. Two threads may call it at once."""
     context.lake  # noqa: B018 (made once, before threads share it)
     with scratch_engine(context.settings) as (db, folder), ThreadPoolExecutor(TYPISTS) as pool:
         db.run("select 1")
-        staged = outcome.each(days, lambda day: _stage(context, day, db, folder, pool), TYPISTS)
+        yield lambda batch_id: _stage(context, batch_id, db, folder, pool)
+
+
+def stage(context: Context, days: list[date]) -> Outcome:
+    context.check_early()
+    return stage_days(context, days)
+
+
+def stage_days(context: Context, days: list[date]) -> Outcome:
+    outcome = Outcome()
+    with stager(context) as stage_batch:
+        staged = outcome.each(days, lambda day: stage_batch(context.batch_id(day)), TYPISTS)
     for day, batch in staged.items():
         outcome.done[day] = {
             "staged_orders": {
@@ -63,7 +76,7 @@ def _chunks(
     for part in (part for part in raw.parts if part.entity == entity):
         for body, fetched_at in batches.read_pages(context.lake, part):
             records = shaper.orders(body) if entity == "orders" else list(shaper.products(body))
-            size += write_records(file, records, numbers, fetched_at)
+            size += write_records(file, records, numbers, fetched_at, part.by_id)
             if size >= CHUNK_BYTES:
                 yield file
                 file, size = folder / f"{uuid4().hex}.json", 0
@@ -72,10 +85,10 @@ def _chunks(
 
 
 def _stage(
-    context: Context, day: date, engine: DuckDbSession, folder: Path, pool: ThreadPoolExecutor
+    context: Context, batch_id: str, engine: DuckDbSession, folder: Path, pool: ThreadPoolExecutor
 ) -> StagedBatch:
     settings, lake = context.settings, context.lake
-    raw = batches.read_raw(lake, context.batch_id(day))
+    raw = batches.read_raw(lake, batch_id)
     if (raw.source_kind, raw.timezone) != (settings.source.kind, settings.timezone):
         message = f"the batch was fetched from {raw.source_kind} in {raw.timezone}; fetch it again"
         raise Problem(Cause.UNKNOWN, message, resume_from="extract")
@@ -86,13 +99,14 @@ def _stage(
     def type_chunk(entity: Entity, file: Path) -> Counts:
         with closing(engine.sibling()) as db:
             if entity == "orders":
-                counts = type_orders(db, settings, file, raw.batch_id, day)
+                counts = type_orders(db, settings, file, raw.batch_id, raw.day, raw.seconds_ahead)
             else:
                 counts = type_products(db, file, raw.batch_id)
         file.unlink()
         for kind in (kind for kind, rows in counts.rows.items() if rows):
             target = target_of(file, kind)
-            files[kind].append(StagedFile(f"{prefix}/{target.name}", target.stat().st_size))
+            content = target.read_bytes()
+            files[kind].append(StagedFile(f"{prefix}/{target.name}", len(content), crc32(content)))
             lake.upload(f"{prefix}/{target.name}", target)
         return counts
 
@@ -117,7 +131,15 @@ def _stage(
         quarantined=rows["quarantine"],
         without_id=sum(counts.without_id for counts in typed),
         fields=shaper.fields,
+        staged_by=context.run_id,
     )
     batches.write_manifest(lake, "staged", raw.batch_id, batch)
-    lake.delete(outdated)
+    lake.delete(sorted(set(outdated) - _published_files(lake, raw.batch_id)) if outdated else [])
     return batch
+
+
+def _published_files(lake: Lake, batch_id: str) -> set[str]:
+    """A restore needs them, until this staging is published in their place."""
+    newest = [key for key in ledger.load_keys(lake) if key[0] == batch_id][-1:]
+    staged = [load.staged for load in ledger.read_loads(lake, newest) if load.staged]
+    return {file.key for batch in staged for file in batch.all_files}

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from orders_pipeline.schema import Column
+from orders_pipeline.sources import derive
 
 Scalar = str | int | float | bool | None
 _ONLY_DIGITS = bytes(ord("0") if chr(byte) in "0123456789." else ord(" ") for byte in range(256))
@@ -48,7 +49,12 @@ def first_records(body: bytes, count: int) -> bytes:
 
 def decoder(order: Keys, customer: Keys, line: Keys) -> msgspec.json.Decoder[Any] | None:
     names = [*order.in_all, *customer.in_all, *line.in_all]
-    if not all(name.isidentifier() and name != "_unusable" for name in names):
+    if not all(name.isidentifier() and name[0] != "_" for name in names):
+        return None
+    if (
+        not {*derive.OF_ORDERS} <= order.in_all.keys()
+        or not {*derive.OF_LINES} <= line.in_all.keys()
+    ):
         return None
     lines: Any = GenericAlias(list, _struct(line))
     orders = GenericAlias(
@@ -61,8 +67,11 @@ def _struct(keys: Keys, **nested: Any) -> Any:
     """Its fields are numbered, since a key may be a word that Python reserves."""
     types = {column.name: Scalar for column in keys.columns} | nested
     numbered = {f"field_{number}": key for number, key in enumerate(sorted(keys.in_all))}
+    derivable = {*derive.OF_ORDERS, *derive.OF_LINES} & {column.name for column in keys.columns}
+    types |= dict.fromkeys(derivable, str | int | float)  # a null has to be worked out
+    required = derivable | {key for key, always in keys.in_all.items() if always}
     fields = [
-        (field, types.get(key, Any)) if keys.in_all[key] else (field, types.get(key, Any), None)
+        (field, types.get(key, Any)) if key in required else (field, types.get(key, Any), None)
         for field, key in numbered.items()
     ]
     return msgspec.defstruct(

@@ -34,12 +34,12 @@ def _scalars(record: dict[str, Any], columns: Sequence[Column], prefix: str = ""
     return values
 
 
-def _storable(text: str, name: str) -> str:
+def _storable(text: str, name: str) -> str | None:
     """Warehouses take neither NUL nor half a character. Mending a key could merge two."""
     mended = _SURROGATE.sub("\ufffd", text.replace("\0", ""))
-    if mended != text and name.endswith(("_id", "sku")):
+    if mended != text and name in ("order_id", "lines.line_id"):
         raise Unusable(f"{name} holds a NUL or a broken character")
-    return mended
+    return None if mended != text and name.endswith(schema.REFERENCES) else mended
 
 
 class Shaper:
@@ -96,11 +96,17 @@ class Shaper:
             if type(lines := record.get("lines")) not in (list, type(None)):
                 raise Unusable("lines is not a list")
             order["lines"] = [self._object(line, "lines.") for line in lines or []]
-            return order
+            return self._source.mapper.complete(order)
         except Unusable as error:
-            order_id = record.get("order_id") if type(record) is dict else None
-            readable = type(order_id) is str and order_id.isprintable()
-            return {"order_id": order_id if readable else None, "_unusable": str(error)}
+            given = record if type(record) is dict else {}
+            texts = (
+                (name, given.get(name))
+                for name in ("order_id", "order_date", "updated_at", "currency")
+            )
+            readable = {
+                name: text for name, text in texts if type(text) is str and text.isprintable()
+            }
+            return readable | {"_unusable": str(error)}
 
     def _object(self, record: Any, prefix: str) -> dict[str, Any]:
         if type(record) is not dict:

@@ -36,6 +36,7 @@ class _Line(msgspec.Struct, gc=False):
     record: Any
     number: int
     fetched_us: int
+    by_id: bool
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,25 @@ def _text(column: Column, holder: str) -> str:
 
 def _typed(column: Column, holder: str) -> str:
     text = _text(column, holder)
+    if column.name == "status":
+        spellings = " ".join(f"when '{a}' then '{b}'" for a, b in schema.SPELLINGS.items())
+        text = f"case lower(trim({text})) {spellings} else lower(trim({text})) end"
     if column.kind == "text":
-        return f"nullif({text}, '')" if column.required or column.name.endswith("_id") else text
+        return _fitted(column, text)
     if column.kind == "timestamp":
         return f"make_timestamp(epoch_us(try_cast(upper({text}) as timestamptz)))"
     cast = f"try_cast({text} as {column.sql_type})"
     return f"coalesce({cast}, {column.default})" if column.default else cast
+
+
+def _fitted(column: Column, text: str) -> str:
+    if column.required or column.name in schema.REFERENCES:
+        blank = f"nullif({text}, '')" if column.required or column.name.endswith("_id") else text
+        return f"if(strlen({text}) <= {column.width}, {blank}, null)"
+    # Widths are in bytes. Each character cut is a byte at least, and one kept is four at most.
+    width = column.width
+    kept = f"greatest({width // 4}, {2 * width} - strlen(left({text}, {width})))"
+    return f"if(strlen({text}) <= {width}, {text}, left({text}, {kept}))"
 
 
 def _select(columns: Sequence[Column], holder: str) -> Sql:
@@ -73,7 +87,8 @@ def _faults(columns: Sequence[Column], holder: str, prefix: str = "") -> Sql:
             too_long = (
                 f"'{name} is ' || strlen({text}) || ' bytes long; the limit is {column.width}'"
             )
-            branches.append(f"when strlen({text}) > {column.width} then {too_long}")
+            if column.required:
+                branches.append(f"when strlen({text}) > {column.width} then {too_long}")
             continue
         form, expected = FORMS[column.kind]
         cast = f"try_cast(upper({text}) as timestamptz)"
@@ -93,11 +108,13 @@ def _struct(columns: Sequence[Column], *more: str) -> str:
 def _reading(db: Session, file: Path, record: str, batch_id: str) -> Sql:
     return db.sql(
         """(select record, {batch_id} as _batch_id, number as _record,
-            make_timestamp(fetched_us) as _ingested_at
+            make_timestamp(fetched_us) as _ingested_at, by_id as _by_id
         from read_json({file}, format = 'newline_delimited', columns = {columns},
             maximum_object_size = {size}, hive_partitioning = 0))""",
         file=file,
-        columns=Sql({"number": "bigint", "fetched_us": "bigint", "record": record}),
+        columns=Sql(
+            {"number": "bigint", "fetched_us": "bigint", "by_id": "boolean", "record": record}
+        ),
         size=file.stat().st_size + 1024,
         batch_id=batch_id,
     )
@@ -109,10 +126,14 @@ def _write(db: Session, rows: str, columns: Sequence[Column], target: Path) -> i
 
 
 def write_records(
-    file: Path, records: list[Any], numbers: Iterator[int], fetched_at: datetime
+    file: Path,
+    records: list[Any],
+    numbers: Iterator[int],
+    fetched_at: datetime,
+    by_id: bool = False,
 ) -> int:
     """Append one page's records to a file for typing, and return the bytes written."""
-    lines = map(_Line, records, numbers, repeat(round(fetched_at.timestamp() * 1e6)))
+    lines = map(_Line, records, numbers, repeat(round(fetched_at.timestamp() * 1e6)), repeat(by_id))
     with file.open("ab") as stream:
         return stream.write(msgspec.json.Encoder().encode_lines(lines))
 
@@ -122,7 +143,12 @@ def target_of(file: Path, kind: str) -> Path:
 
 
 def type_orders(
-    db: Session, settings: Settings, file: Path, batch_id: str, day: date | None
+    db: Session,
+    settings: Settings,
+    file: Path,
+    batch_id: str,
+    day: date | None,
+    seconds_ahead: float = 0,
 ) -> Counts:
     """Write the orders, their lines and the unusable records as Parquet, beside the file."""
     order = settings.source.order_columns
@@ -133,15 +159,17 @@ def type_orders(
         select * exclude (_fault),
             if(order_date >= {day_start} and order_date < {end}, {day},
                 cast(timezone({zone}, timezone('UTC', order_date)) as date)) as order_day,
-            coalesce(_fault, case when updated_at > _ingested_at + to_seconds({skew})
+            coalesce(_fault, case when updated_at > _fetched_at + to_seconds({skew})
                 then 'updated_at is in the future: ' || updated_at end) as _reason
         from (
-            select {order}, {customer}, record.lines, {origin},
+            select {order}, {customer}, record.lines, {origin}, _by_id,
+                _ingested_at - to_microseconds({ahead}) as _fetched_at,
+                concat_ws(',', {absent}) as _absent, try_cast(record._gap as decimal(18,4)) as _gap,
                 case when record._unusable is not null then record._unusable
-                    {order_faults} {customer_faults} end as _fault
+                    {order_faults} end as _fault
             from {records})
         -- A window with inclusive edges brings the neighbouring days' boundary orders.
-        where _reason is not null or updated_at > _ingested_at - to_seconds({skew})
+        where _reason is not null or _by_id or updated_at > _fetched_at - to_seconds({skew})
             or (updated_at >= {start} and updated_at < {end})
             or (order_date >= {start} and order_date < {end});
 
@@ -150,22 +178,34 @@ def type_orders(
         from (select order_id, {origin}, unnest(lines) as line from typed where _reason is null);
 
         create or replace temp table unusable as
-        select if(strlen(order_id) <= {id_width}, order_id, null) as order_id,
-            min(_reason) as reason, {origin}
-        from (select order_id, _reason, {origin} from typed where _reason is not null
-            union all select order_id, _reason, {origin} from typed_lines where _reason is not null)
-        group by all""",
-        records=_reading(db, file, _struct(order, *nested, "_unusable varchar"), batch_id),
+        select order_id, _first as reason, {origin}, currency,
+            if(starts_with(_first, 'order_date'), null, order_day) as order_day,
+            if(starts_with(_first, 'updated_at'), null, updated_at) as updated_at
+        from (
+            select _record, min(_reason) as _first
+            from (select _record, _reason from typed
+                union all select _record, _reason from typed_lines)
+            where _reason is not null group by _record)
+        join typed using (_record)""",
+        records=_reading(
+            db, file, _struct(order, *nested, "_unusable varchar", "_gap varchar"), batch_id
+        ),
         order=_select(order, "record"),
         customer=_select(schema.CUSTOMER, "record.customer"),
         line=_select(schema.LINE, "line"),
         order_faults=_faults(order, "record"),
-        customer_faults=_faults(schema.CUSTOMER, "record.customer", "customer."),
         line_faults=_faults(schema.LINE, "line", "lines."),
         origin=names(schema.ORIGIN),
         zone=settings.timezone,
         skew=CLOCK_SKEW.seconds,
-        id_width=schema.ORDER_ID.width,
+        ahead=round(seconds_ahead * 1e6),
+        absent=Sql(
+            ", ".join(
+                f"if({_text(c, 'record')} is null, '{c.name}', null)"
+                for c in schema.ORDER
+                if c.default
+            )
+        ),
         day=day,
         day_start=start if day else end,
         start=start,

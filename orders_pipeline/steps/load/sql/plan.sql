@@ -1,19 +1,21 @@
 -- One row per order that the load could affect, for its winning version.
 --
---   comes_from       where that version is now: arriving, or the shelf facts or deleted
+--   comes_from       where that version is now: arriving, or the shelf facts, held or deleted
 --   was_on, old_day  where the order is stored before the load, or null if it is new
 --   goes_to          the shelf on which it belongs
 --   last_fetched_at  when any version of it was last fetched
 --   last_trusted_at  when a repair last fetched it
 --   changed          whether anything has to be written
 --
--- It reads load_arriving (arriving.sql) and load_stored (stored.sql).
+-- Each table load_NAME that it reads is made by NAME.sql.
 with versions as (
     select
         _batch_id, _record, order_id, order_day, updated_at, _ingested_at, is_voided,
         cast(null as varchar(16)) as shelf,
         _ingested_at as fetched_at,
-        case when _batch_id in {repairs} then _ingested_at end as trusted_at,
+        case
+            when _batch_id in (select _batch_id from load_published where repair) then _ingested_at
+        end as trusted_at,
         false as is_restaged
     from load_arriving
     union all
@@ -30,9 +32,8 @@ with versions as (
     from load_stored as stored
     left join load_arriving as again
         on again._batch_id = stored._batch_id and again.order_id = stored.order_id
-    left join (
-        select distinct _batch_id, order_id from {ops}.quarantine where _batch_id in {ids}
-    ) as aside on aside._batch_id = stored._batch_id and aside.order_id = stored.order_id
+    left join (select distinct _batch_id, order_id from load_unusable) as aside
+        on aside._batch_id = stored._batch_id and aside.order_id = stored.order_id
 ),
 
 -- Most orders have one version, and need not be ranked.
@@ -42,18 +43,34 @@ contested as (
     group by order_id having count(*) > 1
 ),
 
+-- After its day, a batch's id gives the time at which its run began.
 rivals as (
     select
         *,
+        substring(_batch_id, 10, 21) as run_began,
         max(fetched_at) over (partition by order_id) as last_fetched_at,
         max(trusted_at) over (partition by order_id) as last_trusted_at,
         max(shelf) over (partition by order_id) as was_on,
-        max(case when shelf is not null then order_day end) over (partition by order_id) as old_day
+        max(case when shelf is not null then order_day end) over (partition by order_id) as old_day,
+        first_value(order_day) over (
+            partition by order_id
+            order by is_restaged, substring(_batch_id, 10, 21) desc, {newest_first}
+            rows between unbounded preceding and unbounded following
+        ) as latest_day
     from versions
     where order_id in (select order_id from contested)
 ),
 
--- The newest version wins, except that a repair voids whatever was fetched before it.
+dated as (
+    select
+        *,
+        max(case when order_day <> latest_day then run_began end)
+            over (partition by order_id) as last_on_another_day
+    from rivals
+),
+
+-- The newest version wins. A repair voids whatever was fetched before it, and so does a move to
+-- another day.
 ranked as (
     select
         *,
@@ -62,58 +79,56 @@ ranked as (
             order by
                 is_restaged,
                 coalesce(_ingested_at < last_trusted_at, false),
+                order_day <> latest_day or coalesce(run_began < last_on_another_day, false),
                 {newest_first},
                 _batch_id desc
         ) as newness
-    from rivals
+    from dated
 ),
 
 winners as (
     select
-        _batch_id, _record, order_id, order_day, is_voided, shelf, was_on, old_day,
+        _batch_id, _record, order_id, order_day, updated_at, is_voided, shelf, was_on, old_day,
         last_fetched_at, last_trusted_at, last_fetched_at > fetched_at as is_fetched_again
     from ranked
     where newness = 1
     union all
     select
-        _batch_id, _record, order_id, order_day, is_voided, shelf, shelf,
+        _batch_id, _record, order_id, order_day, updated_at, is_voided, shelf, shelf,
         case when shelf is not null then order_day end, fetched_at, trusted_at, false
     from versions
     where not exists (select 1 from contested where contested.order_id = versions.order_id)
 ),
 
--- For each day, the newest published batch that lists all of the orders placed on it.
-listings as (
-    select _batch_id, batch_day, began_at
-    from (
-        select *, row_number() over (partition by batch_day order by _batch_id desc) as newness
-        from (
-            select _batch_id, batch_day, began_at from {ops}.loads
-            where complete and _batch_id not in {ids}
-            union all
-            select _batch_id, batch_day, began_at from {ops}.batches
-            where complete and _batch_id in {ids}
-        ) as published
-    ) as numbered
-    where newness = 1
+quarantined as (
+    select
+        usable.order_id,
+        max(unusable._ingested_at) as last_fetched_at,
+        max(case when {outranks} then 1 else 0 end) = 1 as is_newer
+    from winners as usable
+    join load_unusable as unusable on unusable.order_id = usable.order_id
+    group by usable.order_id
 ),
 
--- An order is deleted if the shop says so, or if that listing began after the order was last seen.
--- One that the listing holds in quarantine was seen.
+-- An order is deleted if the shop says so, or if its day's listing began after it was last seen.
+-- It is held while its newest version is in quarantine, and until its day is published.
 placed as (
     select
         winners._batch_id, winners._record, winners.order_id, winners.order_day, is_voided,
-        was_on, old_day, last_fetched_at, last_trusted_at, is_fetched_again,
+        was_on, old_day, winners.last_fetched_at, last_trusted_at, is_fetched_again,
         coalesce(shelf, 'arriving') as comes_from,
         cast(case
             when is_voided then 'deleted'
-            when listings.began_at > last_fetched_at and aside.order_id is null then 'deleted'
-            else 'facts'
+            when listing.began_at > winners.last_fetched_at
+                and coalesce(listing.began_at > quarantined.last_fetched_at, true) then 'deleted'
+            when quarantined.is_newer then 'held'
+            when winners.order_day in {lost} then 'held'
+            when winners.order_day in (select batch_day from load_published) then 'facts'
+            else 'held'
         end as varchar(16)) as goes_to
     from winners
-    left join listings on listings.batch_day = winners.order_day
-    left join (select distinct _batch_id, order_id from {ops}.quarantine) as aside
-        on aside._batch_id = listings._batch_id and aside.order_id = winners.order_id
+    left join load_listings as listing on listing.batch_day = winners.order_day
+    left join quarantined on quarantined.order_id = winners.order_id
 )
 
 select *, comes_from <> goes_to or is_fetched_again as changed from placed

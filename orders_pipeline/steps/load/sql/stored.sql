@@ -6,9 +6,9 @@ select
 from {table}
 where order_day in {days}
 union all
--- Then those placed on other days, of which another version arrives.
+-- Then those placed on other days, of which another version arrives, usable or not.
 select
     _batch_id, order_id, order_day, updated_at, _ingested_at, _last_fetched_at, _trusted_at,
     status = {deleted}, cast({shelf} as varchar(16))
 from {table}
-where {is_arriving} and order_day not in {days}
+where {is_arriving} and order_day not in {days_or_replaced}

@@ -1,0 +1,99 @@
+"""The lake's record of what was published, from which a warehouse can be rebuilt.
+
+ledger/owner.json               the lake's id, and the source that it belongs to
+ledger/clock.json               the latest time that any fetch was stamped with
+ledger/loads/BATCH.SEQ.json     one per published batch and load
+ledger/overrides/TIME.BATCH.json
+ledger/incidents/ENV.json       a copy of the open incidents, should Dagster's database be lost
+
+Records are written after the warehouse has committed, and are never changed or pruned.
+"""
+
+import re
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.lake import batches
+from orders_pipeline.lake.base import Lake, Lost
+from orders_pipeline.lake.batches import StagedBatch
+
+T = TypeVar("T")
+Row = dict[str, Any]
+OWNER, CLOCK = "ledger/owner.json", "ledger/clock.json"
+THREADS = 8
+
+
+class Owner(msgspec.Struct, frozen=True):
+    lake_id: str
+    source: str
+
+
+class Load(msgspec.Struct):
+    """Rows as in the warehouse's ledger, and the files that they were loaded from."""
+
+    load: Row  # of ops.loads
+    days: list[Row]  # of ops.days, as this load left them
+    set_aside: list[Row]  # of ops.quarantine: what was set aside after staging
+    staged: StagedBatch | None  # None if its files were gone by the time this was written
+
+
+def read(lake: Lake, key: str, kind: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(lake.read(key), type=kind)
+    except Lost:
+        return None
+    except msgspec.DecodeError:
+        message = f"{lake.url(key)} is damaged; delete it, and the next run writes it again"
+        raise Problem(Cause.DAMAGE, message) from None
+
+
+encode = msgspec.json.encode
+
+
+def write(lake: Lake, records: dict[str, Any]) -> None:
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(lake.write, records, map(encode, records.values())))
+
+
+def load_key(batch_id: str, sequence: int) -> str:
+    return f"ledger/loads/{batch_id}.{sequence:09}.json"
+
+
+def load_keys(lake: Lake) -> list[tuple[str, int]]:
+    """The batch and sequence number of each, oldest first within a batch."""
+    found = (
+        re.fullmatch(r"ledger/loads/([\w-]+)\.(\d+)\.json", k) for k in lake.keys("ledger/loads")
+    )
+    return [(match[1], int(match[2])) for match in found if match]
+
+
+def published_days(lake: Lake) -> set[date]:
+    return {batches.day_of(batch_id) for batch_id, _ in load_keys(lake)}
+
+
+def read_loads(lake: Lake, keys: Iterable[tuple[str, int]]) -> list[Load]:
+    with ThreadPoolExecutor(THREADS) as pool:
+        found = pool.map(lambda key: read(lake, load_key(*key), Load), keys)
+        return [load for load in found if load]
+
+
+def override_key(batch_id: str, given_at: datetime) -> str:
+    return f"ledger/overrides/{given_at:%Y%m%dT%H%M%S%f}.{batch_id}.json"
+
+
+def override_keys(lake: Lake) -> set[str]:
+    return {key for key in lake.keys("ledger/overrides") if key.endswith(".json")}
+
+
+def latest_stamp(lake: Lake) -> datetime:
+    return read(lake, CLOCK, datetime) or datetime.min.replace(tzinfo=UTC)
+
+
+def note_stamp(lake: Lake, stamp: datetime) -> None:
+    if stamp > latest_stamp(lake):
+        write(lake, {CLOCK: stamp})

@@ -1,0 +1,167 @@
+"""The full comparison: the shelves with the ledger, and the report and exports with the facts.
+
+It only reads. The sweep, `verify` and `restore` all go by it.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
+from itertools import chain
+from typing import Any
+
+from orders_pipeline import rules
+from orders_pipeline.days import describe
+from orders_pipeline.dbt.files import PACKAGE
+from orders_pipeline.errors import Problem
+from orders_pipeline.steps import integrity, ledger
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.export import export_key
+from orders_pipeline.steps.integrity import ownership, records
+from orders_pipeline.steps.report import is_built
+from orders_pipeline.warehouse import Session, Sql, totals
+from orders_pipeline.warehouse.duckdb import scratch_engine
+from orders_pipeline.warehouse.meta import PRODUCTS, read_meta
+from orders_pipeline.warehouse.setup import survey
+
+Sums = dict[date, list[tuple[Any, ...]]]
+EXPORT_SUMS = {
+    "fct_orders": ("currency", "count(*), sum(total), sum(refunded)"),
+    # Lines carry no currency. This sum is only a checksum.
+    "fct_order_lines": ("order_day", "count(*), sum(amount)"),
+}
+
+
+@dataclass
+class Damage:
+    faults: list[str] = field(default_factory=list)  # while there are any, nothing else is known
+    gone: list[str] = field(default_factory=list)  # the tables and columns among them
+    shelves: dict[date, set[str]] = field(default_factory=dict)
+    lost: set[date] = field(default_factory=set)
+    dimensions: list[str] = field(default_factory=list)
+    report: set[date] = field(default_factory=set)
+    exports: set[date] = field(default_factory=set)
+
+    def texts(self, context: Context) -> Iterator[tuple[str, str]]:
+        """Each finding, with the table that it is about."""
+        schemas = context.settings.schemas
+        yield from ((next(iter(self.gone), f"{schemas.ops}.loads"), fault) for fault in self.faults)
+        facts = f"{schemas.marts}.fct_orders"
+        if self.shelves:
+            yield facts, integrity.disagreement(context.tables, self.shelves)
+        if self.lost:
+            yield facts, f"{describe(self.lost)} could not be restored, and must be fetched again"
+        yield from (
+            (f"{schemas.marts}.{name}", f"{name} has lost rows") for name in self.dimensions
+        )
+        if self.report:
+            text = f"sales_report disagrees with the facts on {describe(self.report)}"
+            yield f"{schemas.marts}.sales_report", text
+        if self.exports:
+            yield "exports", f"the exports disagree with the facts on {describe(self.exports)}"
+
+
+def find(context: Context, opened: Collection[date] | None = None) -> Damage:
+    """`opened` limits whose exports are read; the others only have to exist."""
+    with context.warehouse.reading() as db:
+        damage = _examine(context, db, opened)
+    if damage.faults or damage == Damage(lost=damage.lost):
+        return damage
+    with context.warehouse.writing() as db:  # a load may have committed between two of the reads
+        return _examine(context, db, opened)
+
+
+def in_structure(context: Context, db: Session) -> Damage:
+    recorded, found = records.in_lake(context.lake), survey(context.warehouse, db)
+    ownership.refuse_other_lake(context.settings, context.lake, found.meta)
+    return Damage(integrity.damage(db, found, recorded), found.lost)
+
+
+def _examine(context: Context, db: Session, opened: Collection[date] | None) -> Damage:
+    damage = in_structure(context, db)
+    if damage.faults or not survey(context.warehouse, db).is_current:
+        return damage
+    damage.shelves = totals.compare(db, context.tables, None)[1]
+    damage.lost, damage.dimensions = ledger.lost_days(db), thinned_dimensions(db)
+    sound = ledger.published_days(db) - damage.lost - damage.shelves.keys()
+    damage.report, damage.exports = outdated_copies(context, db, sound, opened)
+    return damage
+
+
+def thinned_dimensions(db: Session) -> list[str]:
+    ((unknown, products),) = db.tuples(
+        """select (select count(*) from {marts}.fct_orders as orders
+            where customer_id is not null
+                and order_day not in (select order_day from {ops}.days where is_lost)
+                and not exists (select 1 from {marts}.dim_customers as customers
+                    where customers.customer_id = orders.customer_id)),
+        (select count(*) from {marts}.dim_products)"""
+    )
+    loaded = int(read_meta(db).get(PRODUCTS, 0))
+    return ["dim_customers"] * bool(unknown) + ["dim_products"] * (products < loaded)
+
+
+def outdated_copies(
+    context: Context, db: Session, days: set[date], opened: Collection[date] | None
+) -> tuple[set[date], set[date]]:
+    """The days on which the report, and the exports, are wrong and no run has yet to write them."""
+    reported = days - set(ledger.changed_since(db, "report"))
+    facts, report = report_sums(context, db, reported)
+    if context.graph.report.package_name == PACKAGE:
+        in_report = {day for day in reported if facts[day] != report[day]}
+    else:  # it may define a sale in its own way
+        in_report = {day for day in reported if facts[day] and not report[day]}
+
+    exported, files = (
+        days - set(ledger.changed_since(db, "export")),
+        set(context.lake.keys("exports")),
+    )
+    in_exports = set()
+    for table in EXPORT_SUMS:
+        in_exports |= {day for day in exported if export_key(table, day) not in files}
+        wanted = (exported if opened is None else exported & set(opened)) - in_exports
+        facts, exports = export_sums(context, db, table, wanted)
+        in_exports |= {day for day in wanted if facts[day] != exports.get(day)}
+    return in_report, in_exports
+
+
+def _by_day(db: Session, query: str, **values: Any) -> Sums:
+    sums: Sums = defaultdict(list)
+    for day, *row in sorted(db.tuples(query, **values), key=lambda row: str(row[1])):
+        sums[day].append(tuple(row))
+    return sums
+
+
+def report_sums(context: Context, db: Session, days: Collection[date]) -> tuple[Sums, Sums]:
+    """The sales of the facts, and of the report."""
+    facts = _by_day(
+        db,
+        """select order_day, currency, count(*), sum(total), sum(refunded),
+            sum(total) - sum(refunded)
+        from {marts}.fct_orders where order_day in {days} and {is_sale} group by 1, 2""",
+        days=set(days),
+        is_sale=Sql(rules.IS_SALE),
+    )
+    if not is_built(context, db):
+        return facts, defaultdict(list)
+    query = """select order_day, currency, orders, gross, refunded, net from {marts}.sales_report
+        where order_day in {days} and (orders <> 0 or gross <> 0 or net <> 0)"""
+    return facts, _by_day(db, query, days=set(days))
+
+
+def export_sums(
+    context: Context, db: Session, table: str, days: Collection[date]
+) -> tuple[Sums, Sums]:
+    """Those of the facts, and of each file that can be read."""
+    key, sums = EXPORT_SUMS[table]
+    query = f"select order_day, {key}, {sums} from {{rows}} group by 1, 2"
+    rows = db.sql(f"{{marts}}.{table} where order_day in {{days}}", days=set(days))
+    facts, exports = _by_day(db, query, rows=rows), {}
+    with scratch_engine(context.settings) as (scratch, folder):
+        for day in days:
+            with suppress(Problem):
+                file = context.lake.local_copy(export_key(table, day), folder)
+                rows = scratch.sql("read_parquet({file}, hive_partitioning = 0)", file=file)
+                exports[day] = [*chain(*_by_day(scratch, query, rows=rows).values())]
+    return facts, exports

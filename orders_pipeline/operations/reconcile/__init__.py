@@ -1,0 +1,115 @@
+"""Compare the source with the facts, day by day: by count, or order by order."""
+
+from datetime import date
+
+import dagster as dg
+
+from orders_pipeline.dagster_internals.state import recall, remember
+from orders_pipeline.days import bounds, describe
+from orders_pipeline.errors import Problem, UsageError
+from orders_pipeline.operations.reconcile.comparison import DayComparison
+from orders_pipeline.operations.reconcile.orders import compare_orders
+from orders_pipeline.runs import tags
+from orders_pipeline.sources import Source, Window
+from orders_pipeline.steps import ledger
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.outcome import Outcome
+
+__all__ = ["DayComparison"]
+
+
+def published_days(context: Context) -> set[date]:
+    with context.ready_warehouse.reading() as db:
+        return ledger.published_days(db)
+
+
+def reconcile(
+    context: Context, source: Source, days: list[date], deep: bool
+) -> list[DayComparison]:
+    if not source.filters_created:
+        raise UsageError("reconcile needs source.window.created_since and created_before")
+    published = published_days(context)
+    with context.warehouse.reading() as db:
+        by_day = "select order_day, count(*) from {table} where order_day in {days} group by 1"
+        counts, unresolved, held, voided = (
+            dict(db.tuples(by_day, table=db.sql(table), days=days))
+            for table in (
+                "{marts}.fct_orders",
+                "{ops}.unresolved_orders",
+                "{ops}.held_orders",
+                "(select * from {ops}.deleted_orders where status = 'deleted') as voided",
+            )
+        )
+
+    def count(day: date) -> DayComparison:
+        start, end = bounds(day, context.settings.zone)
+        result = DayComparison(day, day in published, counts.get(day, 0))
+        result.quarantined = result.unresolved = unresolved.get(day, 0)
+        result.out_of_reach = bool(source.out_of_reach(start, context.clock()))
+        if not (deep or result.out_of_reach):
+            result.source_count = source.count(Window(created_since=start, created_before=end))
+        return result
+
+    outcome = Outcome()
+    source.api  # noqa: B018 (made once, before threads share it)
+    compared = outcome.each(days, count, source.settings.concurrency)
+    outcome.raise_any()
+    for day, result in compared.items():
+        # The source may count an order that the facts leave out, and so hide one that is gone.
+        counts_prove_it = result.source_count == result.warehouse_count and not (
+            day in held or day in voided or day in unresolved
+        )
+        is_worth_it = result.published or result.source_count is None
+        if is_worth_it and not counts_prove_it and not result.out_of_reach:
+            compare_orders(context, source, result, deep)
+    return list(compared.values())
+
+
+def in_rotation(
+    context: Context, instance: dg.DagsterInstance, source: Source, days: set[date]
+) -> list[DayComparison]:
+    """In depth, the next of these days that the request budget allows, and at least one."""
+    settings, results = context.settings, list[DayComparison]()
+    last = recall(instance, settings, "rotation") or ""
+    budget = source.api.requests + settings.reconcile.rotation_requests
+    for day in sorted(days, key=lambda day: (str(day) <= last, day)):
+        if source.out_of_reach(bounds(day, settings.zone)[0], context.clock()):
+            continue
+        if results and source.api.requests >= budget:
+            break
+        results += reconcile(context, source, [day], deep=True)
+    if results:
+        remember(instance, settings, "rotation", str(results[-1].day))
+    return results
+
+
+def repair_tags(results: list[DayComparison]) -> dict[str, str]:
+    """For the runs that mend these days. They carry what differed, to report it when done."""
+    is_routine = all(r.published and r.differing == r.just_changed for r in results)
+    routine = {tags.ROUTINE: "true"} if is_routine else {}
+    return {tags.REPAIR: _summary(results)[:250], tags.BACKFILL: "true", **routine}
+
+
+def _summary(results: list[DayComparison]) -> str:
+    examples = [f"{o['order_id']} ({o['difference']})" for result in results for o in result.orders]
+    count = sum(result.differing for result in results)
+    return f"{count:,} order(s) differed" + (
+        f", such as {'; '.join(examples[:3])}" if examples else ""
+    )
+
+
+def after_repair(context: Context, days: list[date], before: str) -> tuple[bool, str]:
+    """Compares again. Returns whether the days now agree, and what to tell people."""
+    try:
+        with context.connect() as source:
+            again = reconcile(context, source, days, deep=True)
+    except Problem as problem:
+        return False, f"reconcile fetched this again but could not compare it afterwards: {problem}"
+    if left := [result for result in again if result.differing > result.just_changed]:
+        return (
+            False,
+            f"still differs after a repair, on {describe(r.day for r in left)}: {_summary(left)}",
+        )
+    if unresolved := sum(result.unresolved for result in again):
+        return False, f"reconcile fetched this again; {unresolved:,} order(s) are in quarantine"
+    return True, f"reconcile mended: {before}"

@@ -1,0 +1,201 @@
+"""Compare one day order by order, in a scratch DuckDB.
+
+The source's side is fetched and typed as a run would, in a throwaway lake.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+from orders_pipeline import rules, schema
+from orders_pipeline.days import bounds, last_finished_day
+from orders_pipeline.dbt.files import PACKAGE
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.lake import batches
+from orders_pipeline.lake.folder import FolderLake
+from orders_pipeline.operations.reconcile.comparison import DayComparison
+from orders_pipeline.sources import Source
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.extract import fetch_days
+from orders_pipeline.steps.gate.overrides import QUARANTINED, Accepted
+from orders_pipeline.steps.stage import stage_days
+from orders_pipeline.warehouse import Session, Sql
+from orders_pipeline.warehouse.base import names
+from orders_pipeline.warehouse.contents import contents
+from orders_pipeline.warehouse.duckdb import scratch_engine
+
+ORDERS_NAMED = 100
+ORDER_FACTS = (*schema.ORDER, schema.CUSTOMER_ID)
+LINE_FACTS = (schema.ORDER_ID, *schema.LINE)
+LINE_SUMS = f"""count(*) as lines, sum(quantity) as quantity,
+    sum(hash({names(schema.LINE)})) as line_details"""
+DETAILS = ["customer_id", "line_details"]  # which a project's own staging models may rewrite
+
+
+@contextmanager
+def _both_sides(context: Context, source: Source, day: date) -> Iterator[Session]:
+    """Yields a session with the tables `source` and `facts`, and the staged files as views."""
+    with scratch_engine(context.settings) as (scratch, folder):
+        _read_source(context, source, day, scratch, folder)
+        _read_facts(context, day, scratch, folder)
+        yield scratch
+
+
+def share_that_matches(context: Context, source: Source, day: date) -> tuple[int, int]:
+    """How many of the day's published orders have that time and total there, and of how many."""
+    with _both_sides(context, source, day) as scratch:
+        same = "select count(*) from facts semi join source using (order_id, order_date, total)"
+        return scratch.value(same), scratch.value("select count(*) from facts")
+
+
+def compare_orders(context: Context, source: Source, result: DayComparison, deep: bool) -> None:
+    zone = context.settings.zone
+    with _both_sides(context, source, result.day) as scratch:
+        unusable = scratch.column(
+            """select distinct order_id from quarantine anti join source using (order_id)
+            where order_id is not null"""
+        )
+        with context.warehouse.reading() as db:
+            left_out = _left_out_on_purpose(db, scratch, result.day)
+        scratch.temp(
+            "differences",
+            """select * from (
+                select order_id, s.updated_at, case
+                    when q.order_id is not null and s.order_id is null
+                        then 'unusable in the source: ' || q.reason
+                    when w.order_id is null then 'missing from the warehouse'
+                    when s.order_id is null then 'no longer in the source'
+                    else concat_ws('; ', {changes}) end as difference
+                from source s full join facts w using (order_id)
+                full join (select order_id, min(reason) as reason from quarantine
+                    where order_id is not null group by 1) q using (order_id)
+                where w.order_id is not null or not coalesce(order_id in {left_out}, false))
+            where difference <> ''""",
+            changes=_changes(context) if deep else Sql("null"),
+            left_out=left_out,
+        )
+        ((result.differing, result.just_changed),) = scratch.tuples(
+            "select count(*), count(*) filter (updated_at >= {today}) from differences",
+            today=bounds(last_finished_day(context.clock(), zone), zone)[1],
+        )
+        result.quarantined = max(result.unresolved, len(left_out))
+        result.source_count = scratch.value("select count(*) from source") + len(unusable)
+        named = "select order_id, difference from differences order by order_id limit {most}"
+        result.orders = scratch.rows(named, most=ORDERS_NAMED)
+        for side, table in (("source", "source"), ("warehouse", "facts")):
+            sums = f"select currency, sum(total), sum(refunded) from {table} group by 1 order by 1"
+            for currency, total, refunded in scratch.tuples(sums):
+                sides = result.totals.setdefault(currency, {})
+                sides |= {f"{side}_total": str(total), f"{side}_refunded": str(refunded)}
+
+
+def _changes(context: Context) -> Sql:
+    """For each column that differs, a phrase."""
+    columns = [column.name for column in schema.ORDER[1:]] + ["lines", "quantity"]
+    phrases = {c: f"concat('{c} is ', s.{c}, ' in the source, ', w.{c}, ' here')" for c in columns}
+    if all(model.package_name == PACKAGE for model in context.graph.models("transform")):
+        phrases |= {column: f"'a change in {column.replace('_', ' ')}'" for column in DETAILS}
+    return Sql(
+        ", ".join(f"if(s.{c} is distinct from w.{c}, {p}, null)" for c, p in phrases.items())
+    )
+
+
+def _left_out_on_purpose(db: Session, scratch: Session, day: date) -> set[str]:
+    """The orders that the source still serves just as they were when they were set aside."""
+    accepted = Accepted(db)
+    known = set(db.tuples("select order_id, reason from {ops}.unresolved_orders"))
+    left_out = {
+        row["order_id"]
+        for row in scratch.rows("select * from quarantine where order_id is not null")
+        if (row["order_id"], row["reason"]) in known or accepted.action(row)
+    }
+    for order_id, updated_at, reason in db.tuples(
+        """select distinct order_id, updated_at, reason from {ops}.quarantine
+        where order_day = {day} and reason like {unknown}""",
+        day=day,
+        unknown=f"{schema.UNKNOWN}%",
+    ):
+        left_out.update(
+            scratch.column(
+                """select order_id from source where order_id = {id} and updated_at = {updated_at}
+                and contains(_absent, {amount})""",
+                id=order_id,
+                updated_at=updated_at,
+                amount=reason.removeprefix(schema.UNKNOWN).split()[0],
+            )
+        )
+    decided = "select order_id, updated_at, content from {ops}.overrides where action = {set_aside}"
+    if decisions := set(db.tuples(decided, set_aside=QUARANTINED)):
+        wanted = scratch.sql("order_id in {ids}", ids={order_id for order_id, *_ in decisions})
+        said = contents(
+            scratch, Sql("source"), Sql("order_lines semi join source using (_record)"), wanted
+        )
+        for batch_id, order_id, at in scratch.tuples(
+            "select _batch_id, order_id, updated_at from source where {wanted}", wanted=wanted
+        ):
+            if {(order_id, at, said[batch_id, order_id]), (order_id, at, None)} & decisions:
+                left_out.add(order_id)
+    return left_out
+
+
+def _read_source(
+    context: Context, source: Source, day: date, scratch: Session, folder: Path
+) -> None:
+    trial = replace(context, batch_ids={}, say=lambda _: None)
+    trial.lake, trial.warehouse = FolderLake(folder), context.warehouse
+    fetch_days(trial, [day], source, only_placed=True).raise_any()
+    stage_days(trial, [day]).raise_any()
+    batch = batches.read_staged(trial.lake, trial.batch_id(day))
+    if not batch:
+        raise Problem(Cause.LAKE, f"the scratch copy of {day} vanished")
+    for kind, columns in schema.staged_files(context.settings.source.order_columns).items():
+        paths = ", ".join(scratch.literal(folder / file.key) for file in batch.files[kind])
+        nothing = (
+            ", ".join(f'cast(null as {c.sql_type}) as "{c.name}"' for c in columns) + " limit 0"
+        )
+        rows = f"* from read_parquet([{paths}], hive_partitioning = 0)" if paths else nothing
+        if kind == "quarantine":  # an inclusive window brings the next day's first order
+            rows = f"* from (select {rows}) where coalesce(order_day = date '{day}', true)"
+        scratch.run(Sql(f"create temp view {kind} as select {rows}"))
+    scratch.temp(
+        "source",
+        f"""select * from (
+            select {names([*ORDER_FACTS, schema.ORDER_DAY, *schema.ORIGIN, *schema.NOTES])}
+            from orders qualify row_number() over (
+                partition by order_id order by {rules.NEWEST_FIRST}, _record desc
+            ) = 1)
+        left join (select _record, {LINE_SUMS} from order_lines group by 1) using (_record)
+        where order_day = {{day}} and status <> {{deleted}}""",
+        day=day,
+        deleted=schema.DELETED,
+    )
+
+
+def _read_facts(context: Context, day: date, scratch: Session, folder: Path) -> None:
+    files = {"orders": folder / "orders.parquet", "lines": folder / "lines.parquet"}
+    with context.warehouse.writing(lock=False) as db:  # Redshift's UNLOAD is no plain read
+        for part, columns in (("orders", ORDER_FACTS), ("lines", LINE_FACTS)):
+            query = db.sql(
+                "select {columns} from {table} where order_day = {day}",
+                columns=names(columns),
+                table=db.name(getattr(context.tables, part)),
+                day=day,
+            )
+            context.warehouse.unload_parquet(db, query, columns, context.lake, files[part])
+        voided = db.tuples(
+            """select order_id, updated_at from {ops}.deleted_orders
+            where order_day = {day} and status = {deleted}""",
+            day=day,
+            deleted=schema.DELETED,
+        )
+    if voided:  # versions that a staging model keeps out of the facts
+        scratch.run("delete from source where (order_id, updated_at) in {voided}", voided=voided)
+    scratch.temp(
+        "facts",
+        f"""select * from read_parquet({{orders}}, hive_partitioning = 0)
+        left join (select order_id, {LINE_SUMS} from read_parquet({{lines}}, hive_partitioning = 0)
+            group by 1) using (order_id)""",
+        **files,
+    )

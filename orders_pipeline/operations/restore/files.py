@@ -1,0 +1,41 @@
+"""Find the staged files of published batches. Those that are gone are staged again from raw."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from orders_pipeline.lake import Lake, batches, ledger
+from orders_pipeline.lake.base import Lost
+from orders_pipeline.lake.batches import StagedBatch
+from orders_pipeline.operations.restore.history import History
+from orders_pipeline.operations.restore.replay import Files, Job
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.stage import TYPISTS, stager
+
+
+def gather(context: Context, history: History, job: Job) -> Files:
+    def as_published(batch_id: str) -> StagedBatch | None:
+        load = history.loads.get(batch_id)
+        return _whole(context.lake, lambda: load.staged if load else None) or _whole(
+            context.lake, lambda: batches.read_staged(context.lake, batch_id)
+        )
+
+    # A catalogue may have come with a batch that was then blocked.
+    catalogues = {load.load["catalogue"] for load in history.loads.values() if job.dimensions}
+    ids = sorted(job.batches | catalogues - {None})
+    with ThreadPoolExecutor(ledger.THREADS) as pool:
+        found = dict(zip(ids, pool.map(as_published, ids), strict=True))
+    if gone := [batch_id for batch_id, batch in found.items() if not batch]:
+        with stager(context) as stage, ThreadPoolExecutor(TYPISTS) as pool:
+            again = pool.map(lambda id_: _whole(context.lake, lambda: stage(id_)), gone)
+            found |= dict(zip(gone, again, strict=True))
+    staged = [batch for batch in found.values() if batch]
+    return Files([b for b in staged if b.raw.batch_id in job.batches], catalogues=staged)
+
+
+def _whole(lake: Lake, find: Callable[[], StagedBatch | None]) -> StagedBatch | None:
+    with suppress(Lost):
+        if batch := find():
+            batches.check_files(lake, batch.all_files)
+            return batch
+    return None

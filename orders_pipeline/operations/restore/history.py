@@ -1,0 +1,106 @@
+"""What was published, according to the lake's record and what is left of the ledger."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import date, datetime
+
+from orders_pipeline.lake import Lake, ledger
+from orders_pipeline.lake.ledger import Load
+from orders_pipeline.steps.integrity import records
+from orders_pipeline.warehouse import Session, totals
+from orders_pipeline.warehouse.base import Row
+from orders_pipeline.warehouse.setup import reset_progress
+from orders_pipeline.warehouse.tables import DAYS, LOADS, OVERRIDES, Table
+
+
+@dataclass
+class History:
+    lake: Lake
+    loads: dict[str, Load] = field(default_factory=dict)  # each batch's latest
+    days: dict[date, Row] = field(default_factory=dict)  # as in ops.days
+    overrides: dict[str, list[Row]] = field(default_factory=dict)  # by the key of their record
+
+    @property
+    def published_days(self) -> set[date]:
+        return {load.load["batch_day"] for load in self.loads.values()}
+
+    def add_ledger(self, db: Session) -> list[str]:
+        """Takes in what only the ledger has, after a crash. Returns the loads that it lacks."""
+        entered = records.in_ledger(db)
+        recorded = records.Records(
+            {i: load.load["load_seq"] for i, load in self.loads.items()}, set()
+        )
+        for load in records.loads_of(db, self.lake, records.newer_loads(entered, recorded)):
+            self.add(load)
+        for day, row in totals.recorded(db, None).items():
+            if not self.loads or (row["load_seq"] or 0) > self.days.get(day, {}).get(
+                "load_seq", -1
+            ):
+                self.days[day] = row | {"is_lost": False}
+        return records.newer_loads(recorded, entered)
+
+    def add(self, load: Load) -> None:
+        self.loads[load.load["_batch_id"]] = load
+        for row in load.days:
+            if row["load_seq"] >= self.days.get(row["order_day"], row)["load_seq"]:
+                self.days[row["order_day"]] = row | {"is_lost": False}
+
+    def _days_of(self, batch_id: str) -> set[date]:
+        """Those that it holds orders of, or changed. If it does not say, it may be any."""
+        load = self.loads[batch_id]
+        if not load.load["order_days"]:
+            return set(self.days)
+        listed = map(date.fromisoformat, json.loads(load.load["order_days"]))
+        return {load.load["batch_day"], *listed, *(row["order_day"] for row in load.days)}
+
+    def days_in(self, batch_ids: Collection[str]) -> set[date]:
+        return set().union(*map(self._days_of, batch_ids))
+
+    def batches_for(self, days: set[date]) -> set[str]:
+        return {batch_id for batch_id in self.loads if days & self._days_of(batch_id)}
+
+    def write_ledger(self, db: Session) -> None:
+        for table, rows in (
+            (LOADS, [load.load for load in self.loads.values()]),
+            (DAYS, list(self.days.values())),
+        ):
+            db.run("delete from {table}", table=db.name(table))
+            db.insert(table, rows)
+        entered = db.rows("select * from {ops}.overrides where given_at is not null")
+        unrecorded = [
+            row
+            for row in entered
+            if row["_batch_id"]
+            and ledger.override_key(row["_batch_id"], row["given_at"]) not in self.overrides
+        ]
+        db.run("delete from {ops}.overrides")
+        db.insert(
+            OVERRIDES, [*unrecorded, *(row for rows in self.overrides.values() for row in rows)]
+        )
+        db.run("delete from {ops}.progress where step is null or load_seq is null")
+        reset_progress(db)
+
+
+def read(lake: Lake) -> History:
+    history = History(lake)
+    for load in ledger.read_loads(lake, sorted(ledger.load_keys(lake), key=lambda key: key[1])):
+        load.load, load.days = typed(LOADS, load.load), [typed(DAYS, row) for row in load.days]
+        history.add(load)
+    for key in ledger.override_keys(lake):
+        history.overrides[key] = [
+            typed(OVERRIDES, row) for row in ledger.read(lake, key, list[Row]) or ()
+        ]
+    return history
+
+
+def typed(table: Table, row: Row) -> Row:
+    """A row as it was before it became JSON."""
+    parsers = {"date": date.fromisoformat, "timestamp": datetime.fromisoformat}
+    values = ((column, row.get(column.name)) for column in table.columns)
+    return {
+        column.name: parsers[column.kind](value)
+        if column.kind in parsers and isinstance(value, str)
+        else value
+        for column, value in values
+    }

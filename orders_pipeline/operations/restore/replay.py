@@ -1,0 +1,121 @@
+"""Load published batches again, unjudged, in one transaction that must end as the ledger says."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from orders_pipeline.lake.batches import StagedBatch
+from orders_pipeline.operations.restore.history import History, typed
+from orders_pipeline.steps import ledger, raw
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.load import plan, unresolved, write
+from orders_pipeline.steps.transform import build_models
+from orders_pipeline.warehouse import Session, totals
+from orders_pipeline.warehouse.meta import RESTORING, VIEWS, set_meta
+
+
+@dataclass(frozen=True)
+class Job:
+    days: set[date]  # to rebuild
+    batches: set[str]  # that they need
+    dimensions: bool
+    empties_raw: bool  # it may have lost a table or a column
+
+
+@dataclass(frozen=True)
+class Files:
+    batches: list[StagedBatch]  # those of the job that could be found
+    catalogues: list[StagedBatch]
+
+    @property
+    def ids(self) -> list[str]:
+        return [batch.raw.batch_id for batch in self.batches]
+
+
+class Mismatch(Exception):
+    def __init__(self, days: set[date]) -> None:
+        self.days = days
+
+
+def replay(context: Context, history: History, job: Job, files: Files) -> set[date]:
+    """Returns the days that were rebuilt. The job's others are marked as lost, and left alone."""
+    for batch in files.batches:  # format 1 did not enter this in the ledger
+        history.loads[batch.raw.batch_id].load["repair"] = batch.raw.repair
+    with context.warehouse.writing() as db:
+        _load_raw(context, db, history, job, files)
+    with context.warehouse.writing() as db:
+        build_models(context, db, files.ids)
+
+    days = set(job.days)
+    if missing := job.batches - set(files.ids):  # with no totals to go by, nothing may be missing
+        days -= {
+            d for d in history.days_in(missing) if history.days.get(d, {}).get("orders", 0) is None
+        }
+    while True:
+        try:
+            with context.warehouse.writing() as db:
+                _rebuild(context, db, history, job, files, days)
+            return days
+        except Mismatch as mismatch:
+            days -= (mismatch.days & days) or days
+
+
+def _load_raw(context: Context, db: Session, history: History, job: Job, files: Files) -> None:
+    if job.empties_raw:
+        db.run(
+            "delete from {ops}.batches where coalesce(verdict, '') <> {blocked}",
+            blocked=ledger.BLOCKED,
+        )
+        db.run("update {ops}.batches set models_digest = null, transformed_at = null")
+        unjudged = (
+            "delete from {table} where _batch_id not in (select _batch_id from {ops}.batches)"
+        )
+        for kind in ("orders", "order_lines"):
+            db.run(unjudged, table=db.name(context.tables.staged[kind]))
+    set_meta(db, {VIEWS: ""})
+    raw.replace(context, db, files.batches)
+    quarantine = context.tables.quarantine
+    set_aside = [row for id_ in files.ids for row in history.loads[id_].set_aside]
+    db.insert(quarantine, [typed(quarantine, row) for row in set_aside])
+    raw.enter(context, db, files.batches)
+
+
+def _rebuild(
+    context: Context, db: Session, history: History, job: Job, files: Files, days: set[date]
+) -> None:
+    history.write_ledger(db)
+    lost = (job.days - days) & history.published_days
+    db.run("update {ops}.days set is_lost = true where order_day in {lost}", lost=lost)
+    db.run("delete from {ops}.touched_days where order_day in {lost}", lost=lost)
+
+    replayed = plan.for_replay(context.tables, db, files.ids, days, context.stamp())
+    write.facts(context.tables, db, replayed)
+    _check_totals(context, db, history, replayed.written_days)
+    recounted = unresolved.refresh(context.tables, db)
+    ledger.touch(db, (days | recounted) - lost, ledger.next_sequence(db), context.stamp())
+    if job.dimensions:
+        _rebuild_dimensions(context, db, files)
+    ledger.store_verdict(db, files.ids, "", context.clock())
+    raw.note_transformed(context, db, files.ids)
+    set_meta(db, {RESTORING: ""})
+
+
+def _check_totals(context: Context, db: Session, history: History, days: set[date]) -> None:
+    """Only the facts must match: the other shelves may have come from batches long pruned."""
+    found, differing = totals.compare(db, context.tables, days)
+    has_totals = {day for day, row in history.days.items() if row["orders"] is not None}
+    if wrong := {day for day in differing.keys() & has_totals if "facts" in differing[day]}:
+        raise Mismatch(wrong)
+    if changed := differing.keys() | (history.published_days & days) - history.days.keys():
+        sequence = ledger.next_sequence(db)
+        totals.record(db, {day: found[day] for day in changed}, sequence)
+        renumber = "update {ops}.loads set load_seq = {sequence} where _batch_id = {id}"
+        db.run(renumber, sequence=sequence, id=max(history.loads, default=""))  # to reach the lake
+
+
+def _rebuild_dimensions(context: Context, db: Session, files: Files) -> None:
+    plan.note_arriving(db, files.ids)
+    db.run("delete from {raw}.products")
+    raw.append(context, db, "products", files.catalogues)
+    write.dimensions(context.tables, db, files.ids, context.stamp())
+    db.run("delete from {raw}.products")
+    raw.take_newest_catalogue(context, db, files.catalogues)

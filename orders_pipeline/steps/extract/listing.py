@@ -1,0 +1,171 @@
+"""Walk a window to its end, and believe that end only on evidence.
+
+With a count, the evidence is that many distinct orders; a count that falls is asked for again.
+Without one, it is a flag, an empty page, or the same ids from the window's two halves.
+"""
+
+import math
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from datetime import datetime
+from statistics import median_high
+
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.lake import Lake
+from orders_pipeline.lake.batches import Part, PartWriter
+from orders_pipeline.sources import Page, Source, Window
+from orders_pipeline.steps.extract.windows import check_window
+
+TRIES = 3
+PAGES_PER_SLICE = 6
+# A window with more pages than this is cut in slices; then each slice, and so on.
+SPLIT_ABOVE_PAGES = (8, 100, 100)
+
+
+@dataclass
+class Listing:
+    window: Window
+    parts: list[Part] = field(default_factory=list)
+    records: int = 0
+    distinct: int = 0
+    ids: set[int] = field(default_factory=set)  # hashed, and kept only where they are needed
+    times: list[datetime] = field(default_factory=list)  # a sample, for cutting it in halves
+    count: int | None = None  # the highest that any page gave
+    last_page: int = 0  # its number of records
+    is_flagged_last: bool = False
+
+
+@dataclass
+class Slices:
+    windows: list[Window]
+    count: int
+
+
+class ShortListing(Problem):
+    pass
+
+
+@dataclass
+class Lister:
+    lake: Lake
+    source: Source
+    batch_id: str
+    pool: Executor
+
+    def whole(self, window: Window) -> list[Listing]:
+        """Slices must add up to the count of the window that they were cut from."""
+        for _ in range(TRIES):
+            listings, count = self._in_slices(window)
+            served = sum(listing.distinct for listing in listings)
+            if served >= count or served >= self._recount(window):
+                return listings
+            self._discard(listings)
+        raise _short(count, served)
+
+    def _in_slices(self, window: Window) -> tuple[list[Listing], int]:
+        listings: list[Listing] = []
+        pending, count = [window], 0
+        for limit in (*SPLIT_ABOVE_PAGES, math.inf):
+            futures = [self.pool.submit(self._list, each, limit) for each in pending]
+            try:
+                results = [future.result() for future in futures]
+            finally:
+                for future in futures:
+                    future.cancel()
+            sliced = [result for result in results if isinstance(result, Slices)]
+            count = count or sum(slices.count for slices in sliced)
+            listings += [each for result in results if isinstance(result, list) for each in result]
+            pending = [each for slices in sliced for each in slices.windows]
+        return listings, count
+
+    def _list(self, window: Window, split_above: float) -> list[Listing] | Slices:
+        for _ in range(TRIES):
+            listing = self._walk(window, split_above)
+            if isinstance(listing, Slices):
+                return listing
+            if listing.count is None:
+                return self._confirmed(listing)
+            if listing.distinct < listing.count:
+                listing.count = self._recount(window)
+            count, served = listing.count, listing.distinct
+            if served >= count:
+                if not self.source.settings.order_path:
+                    listing.ids.clear()
+                return [listing]
+            self._discard([listing])
+        raise _short(count, served)
+
+    def _walk(self, window: Window, split_above: float = math.inf) -> Listing | Slices:
+        """The window's pages, or its slices if the first page shows that it is large."""
+        writer, listing = PartWriter(self.lake, self.batch_id, "orders"), Listing(window)
+        without_id = 0
+        for page in self.source.pages(window):
+            check_window(self.source, window, page)
+            if not listing.records and (slices := self._slices(window, page, split_above)):
+                return slices
+            writer.add(page.body, page.fetched_at)
+            listing.ids.update(map(hash, page.ids))
+            without_id += page.ids.count(None)
+            listing.records += len(page.ids)
+            listing.last_page, listing.is_flagged_last = len(page.ids), page.is_flagged_last
+            if page.total is not None:
+                listing.count = max(page.total, listing.count or 0)
+            else:
+                along = (
+                    created if window.kind == "created" else updated
+                    for updated, created in page.times
+                )
+                listing.times += filter(None, along)
+        listing.parts = writer.finish()
+        listing.distinct = len(listing.ids - {hash(None)}) + without_id
+        return listing
+
+    def _slices(self, window: Window, first: Page, split_above: float) -> Slices | None:
+        if not (first.ids and first.total) or first.total / len(first.ids) <= split_above:
+            return None
+        wanted = math.ceil(first.total / len(first.ids) / PAGES_PER_SLICE)
+        most = 3 * self.source.settings.concurrency
+        windows = window.split(min(wanted, most), self.source.resolution)
+        return Slices(windows, first.total) if len(windows) > 1 else None
+
+    def _recount(self, window: Window) -> int:
+        return next(self.source.pages(window)).total or 0
+
+    def _confirmed(self, listing: Listing) -> list[Listing]:
+        """With no count, wrongly set paging would pass for a listing that has ended."""
+        walks_past_the_end = self.source.settings.paging.type in ("offset", "page")
+        has_ended = walks_past_the_end or listing.is_flagged_last or not listing.last_page
+        if has_ended or listing.records == 1:
+            return [listing]
+        halves = [
+            each for each in map(self._walk, self._halves(listing)) if isinstance(each, Listing)
+        ]
+        if any(half.ids - listing.ids for half in halves):
+            self._discard([listing])
+            return [each for half in halves for each in self._confirmed(half)]
+        self._discard(halves)
+        proves_nothing = not halves or any(half.ids == listing.ids for half in halves)
+        if proves_nothing and listing.last_page == self.source.page_size:
+            message = "a full page came with no next page and no count; check source.paging"
+            raise Problem(Cause.SOURCE, message)
+        return [listing]
+
+    def _halves(self, listing: Listing) -> list[Window]:
+        step = self.source.resolution
+        middle = median_high(listing.times) if listing.times else None
+        for moment in (middle, middle + step) if middle else ():
+            if len(halves := listing.window.cut([moment], step)) > 1:
+                return halves
+        return []
+
+    def _discard(self, listings: list[Listing]) -> None:
+        self.lake.delete([part.key for listing in listings for part in listing.parts])
+
+
+def _short(count: int, served: int) -> ShortListing:
+    return ShortListing(
+        Cause.SOURCE,
+        f"the source counts {count:,} orders in a listing but served {served:,}, "
+        f"{TRIES} times in a row; if it has more pages, check source.paging",
+        transient=True,
+    )

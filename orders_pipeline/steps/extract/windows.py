@@ -1,0 +1,45 @@
+"""The windows that make up a day, and whether the source keeps to them."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.sources import Page, Source, Window
+
+
+def windows(source: Source, start: datetime, end: datetime) -> list[Window]:
+    """In `updated_at` order, so that an order that changes meanwhile moves ahead of the fetch."""
+    placed = Window(created_since=start, created_before=end)
+    changed = Window(updated_since=start, updated_before=end)
+    if source.filters_created and source.filters_updated:
+        found = [replace(placed, updated_before=start), changed, replace(placed, updated_since=end)]
+    else:
+        found = [placed if source.filters_created else changed]
+    kinds = (False, True) if source.settings.deleted_params else (False,)
+    return [replace(window, deleted=deleted) for window in found for deleted in kinds]
+
+
+def check_window(source: Source, window: Window, page: Page) -> None:
+    """An API that misreads the window would otherwise lose the day's edges silently."""
+    slack = 2 * source.resolution
+    just_now = page.fetched_at - timedelta(minutes=5)
+    for updated, created in page.times:
+        for name, moment, since, before in (
+            ("changed", updated, window.updated_since, window.updated_before),
+            ("placed", created, window.created_since, window.created_before),
+        ):
+            if moment is None or moment > just_now:  # unusable, or edited as it was served
+                continue
+            off = max(since - moment if since else -slack, moment - before if before else -slack)
+            if off > slack:
+                cause = (
+                    "it seems to read the window in another zone; check source.window.timezone "
+                    "and source.timezone"
+                    if off < timedelta(hours=15)
+                    else "it seems to ignore the window; check the names under source.window"
+                )
+                raise Problem(
+                    Cause.SOURCE,
+                    f"the source sent an order {name} at {moment.isoformat()}, "
+                    f"{off} outside the window asked for: {cause}",
+                )

@@ -1,0 +1,115 @@
+"""The gate's own checks of money: amounts that vanished, are unexplained, or are too large."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from orders_pipeline import rules, schema
+from orders_pipeline.steps.gate.findings import WARNING_ROWS_KEPT, Finding
+from orders_pipeline.warehouse import Session, Sql
+from orders_pipeline.warehouse.base import Row, names
+
+OPTIONAL_AMOUNTS = [column.name for column in schema.ORDER if column.default]
+# The report's sums are decimal(18,4), which ends at 10**14.
+TOO_LARGE, WORTH_A_LOOK = 9 * 10**13, 10**12
+SIZE = Sql("abs(cast(total as decimal(38,4))) + abs(cast(refunded as decimal(38,4)))")
+STORED = names([*schema.ORDER, schema.ORDER_DAY])
+Found = Iterator[tuple[str, Finding]]  # each with its batch's id
+
+
+def vanished(db: Session, ids: list[str]) -> list[Row]:
+    """Rows for the quarantine: versions that lack an amount which their order had.
+
+    A part of the total is not missed if the rest still adds up.
+    """
+    was_there = " ".join(
+        f"when new._absent like '%{name}%' and old.{name} <> 0 "
+        + ("" if name == "refunded" else "and not new._adds_up ")
+        + f"then '{name} was ' || cast(old.{name} as varchar(32))"
+        for name in OPTIONAL_AMOUNTS
+    )
+    incomplete = db.sql(
+        """from {raw}.orders where _batch_id in {ids} and status <> {deleted}
+        and (_absent like '%refunded%' or (_absent <> '' and not ({adds_up})))""",
+        ids=ids,
+        deleted=schema.DELETED,
+        adds_up=(adds_up := Sql(f"_gap is null and {rules.ADDS_UP}")),
+    )
+    if not db.tuples("select 1 {incomplete} limit 1", incomplete=incomplete):
+        return []
+    return db.rows(
+        """select * from (
+            select new._batch_id, new._record, new._ingested_at, new.order_id, new.updated_at,
+                new.order_day, new.currency,
+                {unknown} || case {was_there} end || ', and is now absent' as reason
+            from (select *, {adds_up} as _adds_up {incomplete}) as new
+            join (select {stored} from {marts}.fct_orders where {is_incomplete}
+                union all select {stored} from {ops}.held_orders) as old
+                on old.order_id = new.order_id and old.updated_at <= new.updated_at
+            where not exists (select 1 from {staging}.int_superseded_records as superseded
+                where superseded._batch_id = new._batch_id and superseded._record = new._record)
+        ) as compared where reason is not null""",
+        unknown=schema.UNKNOWN,
+        was_there=Sql(was_there),
+        stored=STORED,
+        adds_up=adds_up,
+        incomplete=incomplete,
+        is_incomplete=db.among("order_id", f"select order_id {incomplete}"),
+    )
+
+
+def unexplained(db: Session, ids: list[str]) -> Found:
+    gaps = defaultdict(list)
+    for batch_id, *order in db.tuples(
+        """select _batch_id, order_id, currency, max(_gap) from {raw}.orders
+        where _batch_id in {ids} and _gap is not null and status <> {deleted}
+        group by 1, 2, 3 order by 1, 2""",
+        ids=ids,
+        deleted=schema.DELETED,
+    ):
+        gaps[batch_id].append(order)
+    for batch_id, orders in gaps.items():
+        sums: Counter[str] = Counter()
+        for _, currency, gap in orders:
+            sums[currency] += gap
+        money = ", ".join(f"{currency} {amount}" for currency, amount in sorted(sums.items()))
+        whole = f"the parts of {len(orders):,} order(s) miss their total by {money}, now in `other`"
+        yield batch_id, Finding("total_is_explained", whole)
+        for order_id, currency, gap in orders[:WARNING_ROWS_KEPT]:
+            detail = f"order {order_id} by {currency} {gap}"
+            yield batch_id, Finding("total_is_explained", detail, order_id)
+
+
+def too_large(db: Session, ids: list[str]) -> Found:
+    """The largest orders of each day and currency whose sums would not fit the report."""
+    arriving = db.sql("from {staging}.int_orders_dedup where _batch_id in {ids}", ids=ids)
+    if (
+        db.value("select sum({size}) {arriving}", size=SIZE, arriving=arriving) or 0
+    ) < WORTH_A_LOOK:
+        return
+    rows = db.tuples(
+        """with arriving as (
+            select _batch_id, order_id, order_day, currency, {size} as size {arriving}),
+        sizes as (
+            select order_day, currency, max(size) as size from (
+                select order_id, order_day, currency, size from arriving
+                union all
+                select order_id, order_day, currency, {size}
+                from (select {stored} from {marts}.fct_orders
+                    union all select {stored} from {ops}.held_orders) as stored
+                where order_day in (select order_day from arriving)
+                    and order_id not in (select order_id from arriving where order_id is not null)
+            ) as versions group by order_id, order_day, currency),
+        overflowing as (
+            select order_day, currency, max(size) as largest from sizes
+            group by order_day, currency having sum(size) >= {limit})
+        select _batch_id, order_id, arriving.order_day, arriving.currency from arriving
+        join overflowing on overflowing.order_day = arriving.order_day
+            and overflowing.currency = arriving.currency and arriving.size >= largest / 100""",
+        size=SIZE,
+        arriving=arriving,
+        limit=TOO_LARGE,
+        stored=STORED,
+    )
+    for batch_id, order_id, day, currency in rows:
+        detail = f"with it, the {currency} sums of {day} need more than 14 digits"
+        yield batch_id, Finding("sums_fit", detail, order_id)

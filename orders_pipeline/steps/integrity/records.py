@@ -1,0 +1,113 @@
+"""Keep the lake's record in step with the ledger. The commit publishes, and the lake follows."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+
+from orders_pipeline.days import describe
+from orders_pipeline.lake import Lake, batches, ledger
+from orders_pipeline.lake.base import Lost
+from orders_pipeline.lake.batches import StagedBatch
+from orders_pipeline.schema import SET_ASIDE_LATER
+from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse.base import Row, stored_time
+
+
+@dataclass(frozen=True)
+class Records:
+    loads: dict[str, int]  # each published batch, with the number of its latest load
+    overrides: set[str]  # as keys of the lake
+
+
+def in_lake(lake: Lake) -> Records:
+    return Records(dict(ledger.load_keys(lake)), ledger.override_keys(lake))
+
+
+def in_ledger(db: Session) -> Records:
+    """A column that a restore has created again is null, and its rows then count as absent."""
+    loads = dict(
+        db.tuples(
+            "select _batch_id, load_seq from {ops}.loads where _batch_id > '' and load_seq >= 0"
+        )
+    )
+    decisions = db.tuples(
+        "select distinct _batch_id, given_at from {ops}.overrides where given_at is not null"
+    )
+    return Records(loads, {ledger.override_key(*decision) for decision in decisions})
+
+
+def newer_loads(these: Records, than: Records) -> list[str]:
+    return [id_ for id_, number in these.loads.items() if number > than.loads.get(id_, -1)]
+
+
+def lacking(recorded: Records, entered: Records) -> list[str]:
+    """What the lake has and the ledger has not. That is damage, or another warehouse's work."""
+    faults = []
+    if ids := newer_loads(recorded, entered):
+        days = describe(map(batches.day_of, ids))
+        faults.append(f"the lake records loads of {days} that the warehouse lacks")
+    if keys := recorded.overrides - entered.overrides:
+        faults.append(f"the lake records {len(keys):,} override(s) that the warehouse lacks")
+    return faults
+
+
+def copy_to_lake(db: Session, lake: Lake, recorded: Records) -> None:
+    """After a crash or an upgrade."""
+    entered = in_ledger(db)
+    if ids := newer_loads(entered, recorded):
+        write_loads(lake, loads_of(db, lake, ids))
+    if entered.overrides - recorded.overrides:
+        write_overrides(lake, db.rows("select * from {ops}.overrides"), but=recorded.overrides)
+
+
+def write_overrides(lake: Lake, rows: list[Row], but: set[str] | None = None) -> None:
+    decisions = defaultdict(list)
+    for row in rows:
+        decisions[ledger.override_key(row["_batch_id"], row["given_at"])].append(row)
+    ledger.write(lake, {key: rows for key, rows in decisions.items() if key not in (but or ())})
+
+
+def loads_of(db: Session, lake: Lake, ids: list[str]) -> list[ledger.Load]:
+    loads = db.rows("select * from {ops}.loads where _batch_id in {ids}", ids=ids)
+    numbers = {load["load_seq"] for load in loads}
+    days = db.rows("select * from {ops}.days where load_seq in {numbers}", numbers=numbers)
+    set_aside = defaultdict(list)
+    for row in db.rows("select * from {ops}.quarantine where _batch_id in {ids}", ids=ids):
+        if row["reason"].startswith(SET_ASIDE_LATER):
+            set_aside[row["_batch_id"]].append(row)
+    own_days = {(load["load_seq"], load["batch_day"]) for load in loads}
+
+    def days_of(load: Row) -> list[Row]:
+        """Its own, and those that its transaction restated."""
+        same = (day for day in days if day["load_seq"] == load["load_seq"])
+        others = own_days - {(load["load_seq"], load["batch_day"])}
+        return [day for day in same if (day["load_seq"], day["order_day"]) not in others]
+
+    return [
+        ledger.Load(load, days_of(load), set_aside[load["_batch_id"]], _staged(lake, load))
+        for load in loads
+    ]
+
+
+def _staged(lake: Lake, load: Row) -> StagedBatch | None:
+    with suppress(Lost):
+        staged = batches.read_staged(lake, load["_batch_id"])
+        if staged and load["staged_at"] in (None, stored_time(staged.staged_at)):
+            return staged
+    return None
+
+
+def write_loads(lake: Lake, loads: list[ledger.Load]) -> None:
+    keys = (ledger.load_key(load.load["_batch_id"], load.load["load_seq"]) for load in loads)
+    loaded_before = {batch_id for batch_id, _ in ledger.load_keys(lake)}
+    ledger.write(lake, dict(zip(keys, loads, strict=True)))
+    for load in (load for load in loads if load.load["_batch_id"] in loaded_before):
+        _delete_earlier_staging(lake, load)
+
+
+def _delete_earlier_staging(lake: Lake, load: ledger.Load) -> None:
+    """It was kept for a restore while it was the published one."""
+    if load.staged and load.staged == _staged(lake, load.load):
+        files = lake.keys(batches.folder("staged", load.load["_batch_id"]))
+        kept = {file.key for file in load.staged.all_files}
+        lake.delete([key for key in files if key.endswith(".parquet") and key not in kept])

@@ -1,0 +1,37 @@
+-- The quarantined records that still stand for an order: no usable version has taken their place,
+-- and the shop has not dropped the order since.
+with newest as (
+    select * from (
+        select
+            *,
+            min(batch_day) over (partition by order_id) as first_batch_day,
+            row_number() over (
+                partition by order_id order by _ingested_at desc, _record desc
+            ) as newness
+        from load_unusable
+        where order_id is not null
+    ) as numbered
+    where newness = 1
+),
+
+standing as (
+    select
+        unusable.order_id,
+        coalesce(unusable.order_day, usable.order_day, unusable.first_batch_day) as order_day,
+        coalesce(unusable.currency, usable.currency) as currency,
+        unusable.updated_at, unusable.reason, unusable._batch_id, unusable._ingested_at
+    from newest as unusable
+    left join ({stored}) as usable on usable.order_id = unusable.order_id
+    where usable.order_id is null or {outranks}
+)
+
+select order_id, order_day, currency, updated_at, reason, standing._batch_id
+from standing
+left join load_listings as listing on listing.batch_day = standing.order_day
+where not coalesce(listing.began_at > standing._ingested_at, false)
+union all
+-- A record without an id stands for as long as its batch is its day's newest.
+select order_id, coalesce(order_day, batch_day), currency, updated_at, reason, _batch_id
+from load_unusable
+where order_id is null
+    and _batch_id in (select max(_batch_id) from load_published group by batch_day)

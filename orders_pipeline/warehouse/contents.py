@@ -1,0 +1,33 @@
+"""A digest of what an order says, so that an override holds for that and nothing else."""
+
+import hashlib
+from collections import defaultdict
+
+from orders_pipeline import schema
+from orders_pipeline.warehouse.base import Session, Sql, names
+
+LINE_FACTS = [column for column in schema.LINE if column.name != "name"]
+
+
+def contents(db: Session, orders: Sql, lines: Sql, wanted: Sql) -> dict[tuple[str, str], str]:
+    """By batch and order id, for the rows of both relations that meet the condition."""
+    said = defaultdict(list)
+    for relation, columns in ((orders, schema.ORDER), (lines, LINE_FACTS)):
+        query = "select _batch_id, order_id, {columns} from {relation} where {wanted}"
+        for batch_id, order_id, *values in db.tuples(
+            query, columns=names(columns), relation=relation, wanted=wanted
+        ):
+            said[batch_id, order_id].append(repr(list(map(str, values))))
+    return {
+        key: hashlib.sha256(repr(sorted(rows)).encode()).hexdigest()[:32]
+        for key, rows in said.items()
+    }
+
+
+def staged_contents(db: Session, ids: list[str], order_ids: Sql) -> dict[tuple[str, str], str]:
+    """`order_ids` is a query."""
+    wanted = db.sql(
+        "_batch_id in {ids} and order_id in ({order_ids})", ids=ids, order_ids=order_ids
+    )
+    views = (db.sql("{staging}.int_orders_dedup"), db.sql("{staging}.int_order_lines_dedup"))
+    return contents(db, *views, wanted)

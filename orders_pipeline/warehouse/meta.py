@@ -1,0 +1,22 @@
+"""`ops.meta`: what the warehouse says of itself, as names and values."""
+
+from collections.abc import Mapping
+
+from orders_pipeline.warehouse.base import Session
+from orders_pipeline.warehouse.tables import META
+
+SOURCE, LAKE, LAKE_ID, REBOUND = "source", "lake", "lake_id", "rebound"
+RESTORING = "restoring"  # set while tables that a restore has created are still empty
+LOST_TABLES, LOST_COLUMNS = "tables", "columns"  # its values; totals cannot vouch for a column
+VIEWS = "views"  # a digest of what the staging views were built from
+PRODUCTS = "products"  # how many rows the last load left in dim_products
+
+
+def read_meta(db: Session) -> dict[str, str]:
+    return dict(db.tuples("select name, setting from {ops}.meta"))
+
+
+def set_meta(db: Session, values: Mapping[str, str]) -> None:
+    """An empty value removes its name."""
+    db.run("delete from {ops}.meta where name in {names}", names=list(values))
+    db.insert(META, [{"name": name, "setting": value} for name, value in values.items() if value])

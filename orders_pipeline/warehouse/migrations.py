@@ -1,0 +1,74 @@
+"""MIGRATIONS[n] takes a warehouse from version n + 1 to the next.
+
+New tables and columns are created before they run. `is_damaged` says that some were lost.
+"""
+
+from collections.abc import Callable
+
+from orders_pipeline.warehouse import totals
+from orders_pipeline.warehouse.base import Session, names
+from orders_pipeline.warehouse.contents import contents
+from orders_pipeline.warehouse.tables import TOUCHED_DAYS, Table, Tables
+
+NEW_TABLES_IN_2 = ("known_columns", "days", "unresolved_orders", "held_orders", "held_order_lines")
+NEW_COLUMNS_IN_2 = {
+    "batches": ("models_digest",),
+    "loads": ("load_seq", "staged_at", "repair", "order_days", "catalogue"),
+    "overrides": ("content",),
+    "orders": ("_absent", "_gap"),
+    "quarantine": ("updated_at", "order_day", "currency"),
+}
+
+
+def is_in_version_1(tables: Tables, table: Table, column: str) -> bool:
+    """That version kept no list of its columns. A user's own may have been declared since."""
+    is_new = table.name in NEW_TABLES_IN_2 or column in NEW_COLUMNS_IN_2.get(table.name, ())
+    return not is_new and column not in tables.extra_fields
+
+
+def _to_version_2(db: Session, tables: Tables, is_damaged: bool) -> None:
+    _hold_back_part_days_and_outdated_versions(db, tables)
+    repairs = db.column("select _batch_id from {ops}.batches where repair")
+    db.run("update {ops}.loads set load_seq = 0")
+    db.run("update {ops}.loads set repair = true where _batch_id in {repairs}", repairs=repairs)
+    found = totals.measure(db, tables, None)
+    published = db.column("select distinct batch_day from {ops}.loads")
+    totals.record(db, {day: found[day] for day in {*found, *published}}, sequence=0)
+    if is_damaged:
+        db.run("update {ops}.days set orders = null")
+
+    kept = "select order_id from {ops}.overrides where action = 'kept'"
+    facts = (db.name(tables.orders), db.name(tables.lines))
+    for (_, order_id), content in contents(db, *facts, db.sql(f"order_id in ({kept})")).items():
+        db.run(
+            """update {ops}.overrides set content = {content}
+            where order_id = {id} and action = 'kept'""",
+            content=content,
+            id=order_id,
+        )
+
+
+def _hold_back_part_days_and_outdated_versions(db: Session, tables: Tables) -> None:
+    db.temp(
+        "leaving",
+        """select order_id, order_day from {marts}.fct_orders
+        where order_day not in (select batch_day from {ops}.loads)
+        union
+        select facts.order_id, facts.order_day from {marts}.fct_orders as facts
+        join {ops}.quarantine as unusable on unusable.order_id = facts.order_id
+        where unusable._ingested_at >= facts._last_fetched_at
+            and unusable._batch_id in (select _batch_id from {ops}.loads)""",
+    )
+    for source, target in ((tables.orders, tables.held_orders), (tables.lines, tables.held_lines)):
+        rows = db.sql(
+            "{table} where order_id in (select order_id from leaving)", table=db.name(source)
+        )
+        move = "insert into {target} ({columns}) select {columns} from {rows}"
+        db.run(move, target=db.name(target), columns=names(target.columns), rows=rows)
+        db.run("delete from {rows}", rows=rows)
+    sequence = db.value("select coalesce(max(load_seq), 0) + 1 from {ops}.touched_days")
+    days = db.column("select distinct order_day from leaving")
+    db.insert(TOUCHED_DAYS, [{"load_seq": sequence, "order_day": day} for day in days])
+
+
+MIGRATIONS: list[Callable[[Session, Tables, bool], None]] = [_to_version_2]

@@ -1,0 +1,103 @@
+"""What each day's orders add up to, on each shelf. `ops.days` keeps this after every load.
+
+A table that no longer adds up to it was changed by something other than the pipeline.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
+
+from orders_pipeline import rules
+from orders_pipeline.warehouse.base import Row, Session, Sql
+from orders_pipeline.warehouse.tables import DAYS, Tables
+
+# The counts of columns notice values that have turned to null.
+OF_ORDERS = (
+    *("count(*)", "currency", "status", "count(customer_id)", "count(order_date)"),
+    *(f"sum({amount})" for amount in ("total", "refunded", *rules.TOTAL_PARTS)),
+)
+OF_LINES = (
+    "count(*)",
+    "count(sku)",
+    "count(name)",
+    "sum(amount)",
+    "sum(quantity)",
+    "sum(unit_price)",
+)
+
+
+@dataclass
+class Totals:
+    orders: int = 0  # in the facts
+    shelves: dict[str, str] = field(default_factory=dict)  # a digest of each that is not empty
+
+    def as_row(self) -> Row:
+        return {
+            "orders": self.orders,
+            **{f"on_{name}": text for name, text in self.shelves.items()},
+        }
+
+
+def measure(db: Session, tables: Tables, days: Collection[date] | None) -> dict[date, Totals]:
+    """Of these days, or with None, of all."""
+    wanted = Sql("true") if days is None else db.sql("order_day in {days}", days=set(days))
+    found: dict[date, Totals] = defaultdict(Totals)
+    said = defaultdict(list)
+    for part, sums, groups in (
+        ("orders", OF_ORDERS, ", currency, status"),
+        ("lines", OF_LINES, ""),
+    ):
+        per_shelf = (
+            f"""select cast('{shelf.name}' as varchar(16)), order_day, {", ".join(sums)}
+            from {db.name(getattr(shelf, part))} where {wanted} group by order_day{groups}"""
+            for shelf in tables.shelves
+        )
+        for shelf, day, *values in db.tuples(Sql(" union all ".join(per_shelf))):
+            plain = (f"{v:.4f}" if isinstance(v, Decimal) else str(v) for v in values)
+            said[day, shelf].append(" ".join((part, *plain)))
+            if (shelf, part) == ("facts", "orders"):
+                found[day].orders += values[0]
+    for (day, shelf), rows in said.items():
+        found[day].shelves[shelf] = hashlib.sha256(repr(sorted(rows)).encode()).hexdigest()[:32]
+    return found
+
+
+def recorded(db: Session, days: Collection[date] | None) -> dict[date, Row]:
+    wanted = Sql("true") if days is None else db.sql("order_day in {days}", days=set(days))
+    return {
+        row["order_day"]: row
+        for row in db.rows("select * from {ops}.days where {wanted}", wanted=wanted)
+    }
+
+
+def compare(
+    db: Session,
+    tables: Tables,
+    days: Collection[date] | None,
+    rows: Mapping[date, Row] | None = None,
+) -> tuple[dict[date, Totals], dict[date, set[str]]]:
+    """The totals as they are, and the shelves that disagree with the ledger. Lost days apart."""
+    found, rows = measure(db, tables, days), recorded(db, days) if rows is None else rows
+    kept = (day for day in {*found, *rows} if day and not rows.get(day, {}).get("is_lost"))
+    differing = {day: _differing_shelves(tables, rows.get(day), found[day]) for day in kept}
+    return found, {day: shelves for day, shelves in sorted(differing.items()) if shelves}
+
+
+def _differing_shelves(tables: Tables, row: Row | None, totals: Totals) -> set[str]:
+    """A day whose totals could not be taken, as it was damaged by then, differs on all of them."""
+    names = {shelf.name for shelf in tables.shelves}
+    if row and row["orders"] is None:
+        return names
+    return {name for name in names if (row or {}).get(f"on_{name}") != totals.shelves.get(name)}
+
+
+def record(db: Session, totals: Mapping[date, Totals], sequence: int) -> None:
+    db.run("delete from {ops}.days where order_day in {days}", days=list(totals))
+    rows = [
+        {"order_day": d, "load_seq": sequence, "is_lost": False, **t.as_row()}
+        for d, t in totals.items()
+    ]
+    db.insert(DAYS, rows)
