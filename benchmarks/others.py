@@ -22,6 +22,9 @@ from benchmarks.timing import time_command
 from orders_pipeline.days import utc_now
 from orders_pipeline.operations import watch
 from orders_pipeline.runs import journal
+from orders_pipeline.steps import ledger
+from orders_pipeline.steps.context import Context
+from orders_pipeline.warehouse import totals
 from tests.driver import BIN, Pipeline, day_plus
 from tests.pipeline.test_sources import REST
 from tests.servers import shops
@@ -31,6 +34,7 @@ from tests.servers.postgres import running_postgres
 
 EMPTY_DAY = date(2026, 9, 1)
 HISTORY_DAYS = 100
+FACTS = ("marts.fct_orders", "marts.fct_order_lines")
 
 
 @contextmanager
@@ -65,8 +69,12 @@ def show(label: str, *args: object, repeat: int = 1) -> None:
 def add_history(pipeline: Pipeline) -> None:
     """Copies of the loaded day under other ids and earlier dates, in facts and in raw."""
     with pipeline.connection() as db:
-        for table in ("marts.fct_orders", "marts.fct_order_lines", "raw.orders", "raw.order_lines"):
-            db.execute(f"create temp table one_day as select * from {table}")
+        for table in (*FACTS, "raw.orders", "raw.order_lines", "ops.loads"):
+            day_column = "batch_day" if table == "ops.loads" else "substr(_batch_id, 1, 8)"
+            first = FIRST_DAY if table == "ops.loads" else f"{FIRST_DAY:%Y%m%d}"
+            db.execute(
+                f"create temp table one_day as select * from {table} where {day_column} = '{first}'"
+            )
             db.execute("select * from one_day limit 0")
             names = [column[0] for column in db.description]
             # Raw holds only what its retention keeps.
@@ -75,6 +83,7 @@ def add_history(pipeline: Pipeline) -> None:
                 moved = {
                     "order_id": f"'A-{day.replace('-', '')[2:]}' || substr(order_id, 9)",
                     "order_day": f"date '{day}'",
+                    "batch_day": f"date '{day}'",
                     "_batch_id": f"'{day.replace('-', '')}' || substr(_batch_id, 9)",
                 }
                 columns = ", ".join(moved.get(name, name) for name in names)
@@ -82,14 +91,34 @@ def add_history(pipeline: Pipeline) -> None:
             db.execute("drop table one_day")
         for statement in ("vacuum analyze", "checkpoint"):
             db.execute(statement)
+    context = Context(pipeline.settings)
+    with context.warehouse.writing() as session:  # as their loads would have
+        found = totals.measure(session, context.tables, None)
+        totals.record(session, found, sequence := ledger.next_sequence(session))
+        ledger.touch(session, found, sequence, context.stamp())
+    time_command([BIN / "orders", "run", "--date", str(EMPTY_DAY)])
+
+
+def show_pre_run_checks(label: str, pipeline: Pipeline) -> None:
+    seconds = []
+    for _ in range(5):
+        context = Context(pipeline.settings)
+        context.dbt_relations  # noqa: B018
+        started = time.perf_counter()
+        context.check_early()
+        seconds.append(time.perf_counter() - started)
+    print(f"{label:<44}{median(seconds):7.3f} s", flush=True)
 
 
 def history(engine: str) -> None:
     with serve(2, 100_000) as shop, pipeline_on(shop.url, engine) as pipeline:
+        show_pre_run_checks(f"{engine}: the checks before a run, on none", pipeline)
         show(f"{engine}: 100,000 onto none", "run", "--date", shop.days[0])
         add_history(pipeline)
         stored = pipeline.value("select count(*) from marts.fct_orders")
         show(f"{engine}: 100,000 onto {stored:,}", "run", "--date", shop.days[1])
+        show_pre_run_checks(f"{engine}: the checks before a run", pipeline)
+        show(f"{engine}: sweep", "sweep")
         show(f"{engine}: status", "status", repeat=3)
         show(f"{engine}: verify", "verify", "--date", shop.days[1])
         show(
@@ -104,15 +133,24 @@ def history(engine: str) -> None:
 
 
 def year() -> None:
-    with serve(365, 400) as shop, pipeline_on(shop.url):
+    with serve(365, 400) as shop, pipeline_on(shop.url) as pipeline:
         show("365 days of 400", "backfill", "--from", shop.days[0], "--to", shop.days[-1])
         show("status", "status", repeat=5)
+        show("sweep", "sweep")
+        pipeline.lose_warehouse()
+        pipeline.set(source__url="http://127.0.0.1:1")  # nothing listens there
+        show("restore of all 365", "restore")
         show("--help", "--help", repeat=5)
 
 
 def s3() -> None:
-    with serve(1, 100_000) as shop, running_aws() as aws, pipeline_on(shop.url) as pipeline:
+    with (
+        serve(1, 100_000) as shop,
+        running_aws() as aws,
+        pipeline_on(shop.url, warm=False) as pipeline,
+    ):
         pipeline.use_s3(aws)
+        time_command([BIN / "orders", "run", "--date", str(EMPTY_DAY)])
         show("100,000 with the lake on moto's S3", "run", "--date", shop.days[0])
 
 

@@ -10,10 +10,8 @@ from orders_pipeline.chain.launch import Chain
 from orders_pipeline.chain.side_jobs import side_job
 from orders_pipeline.defs.resources import Resources
 from orders_pipeline.defs.specs import Specs
-from orders_pipeline.health.metrics import collect
 from orders_pipeline.health.sweep import DAMAGE, UNREADABLE
-from orders_pipeline.operations import doctor
-from orders_pipeline.operations.sweep import sweep
+from orders_pipeline.operations import doctor, sweep
 from orders_pipeline.runs import journal, tags
 from orders_pipeline.runs.journal import Entry
 
@@ -56,7 +54,7 @@ def definitions(specs: Specs, resources: Resources, chain: Chain) -> dg.Definiti
     )
     def warehouse_health(context: dg.AssetExecutionContext) -> Iterator[Any]:
         with side_job(context.op_execution_context, resources, "health_sweep") as ours:
-            report = sweep(ours, context.instance)
+            report = sweep.sweep(ours, context.instance)
             if not report.is_damaged:
                 align(chain, context.instance, ours)
         counts = {"tables": report.tables, "anomalies": len(report.anomalies)}
@@ -70,7 +68,7 @@ def definitions(specs: Specs, resources: Resources, chain: Chain) -> dg.Definiti
     @dg.multi_asset(name=names.name("orders_metrics"), specs=[metrics], **options)
     def pipeline_metrics(context: dg.AssetExecutionContext) -> Iterator[Any]:
         with side_job(context.op_execution_context, resources, "metrics") as ours:
-            measured, _ = collect(context.instance, ours.ready_warehouse, ours.clock())
+            measured = sweep.metrics(ours, context.instance)
         yield dg.MaterializeResult(metadata=measured)
 
     @dg.multi_asset_check(

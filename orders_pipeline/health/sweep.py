@@ -81,7 +81,7 @@ def examine(
                 columns = found.setdefault((column.schema, column.table), [])
                 columns.append((column.name, column.type, column.nullable))
         own = survey(warehouse, db)
-        report.anomalies += _gone_unseen(own.lost, memories)
+        unseen = list(_gone_unseen(own.lost, memories))
         if own.is_set_up and not any(
             name.startswith(f"{settings.schemas.ops}.") for name in own.lost
         ):
@@ -129,6 +129,9 @@ def examine(
             report.anomalies += anomalies.schema_drift(table, memories[table].columns, [])
     for schema in set(settings.sweep.schemas) - {settings.schemas.marts, *seen_schemas}:
         report.errors[f"{schema}.*"] = "no table is visible there; check the name and the grants"
+    for anomaly in unseen:  # or the damage would be remembered as normal
+        report.anomalies.append(anomaly)
+        memories.pop(anomaly.table, None)
     report.anomalies = [a for a in report.anomalies if not _excluded(warehouse, a.table)]
     report.anomalies.sort(key=lambda anomaly: (anomaly.table, anomaly.kind))
     report.tables = len(found)

@@ -1,6 +1,6 @@
 """The hourly sweep: the monitored tables' health, and whether ours are still as published."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import date
 
 import dagster as dg
@@ -9,10 +9,12 @@ from orders_pipeline.days import span
 from orders_pipeline.errors import Cause
 from orders_pipeline.health import sweep as health
 from orders_pipeline.health.anomalies import Anomaly
+from orders_pipeline.health.metrics import collect
 from orders_pipeline.operations import damage
 from orders_pipeline.runs import journal
 from orders_pipeline.runs.journal import Entry
 from orders_pipeline.steps.context import Context
+from orders_pipeline.warehouse.setup import survey
 
 STEP = "integrity"
 OUTSIDE = "a change from outside the pipeline; `orders restore` mends it"
@@ -36,6 +38,15 @@ def note(instance: dg.DagsterInstance, context: Context, faults: list[str]) -> N
     entry = Entry("failed" if faults else "done", context.clock(), STEP, text="; ".join(faults))
     entry.cause, entry.wrong_data = Cause.DAMAGE, bool(faults)
     journal.write(instance, context.settings, entry)
+
+
+def metrics(context: Context, instance: dg.DagsterInstance) -> Mapping[str, float]:
+    """Skipped while our tables are damaged, or would have to be altered first."""
+    with context.warehouse.reading() as db:
+        found = survey(context.warehouse, db)
+        if damage.in_structure(context, db).faults or (found.is_set_up and found.absent):
+            return {}
+    return collect(instance, context.ready_warehouse, context.clock())[0]
 
 
 def _exports_to_open(context: Context) -> list[date] | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import dagster as dg
 
+from orders_pipeline.days import describe
 from orders_pipeline.operations import damage
 from orders_pipeline.operations.damage import Damage
 from orders_pipeline.operations.doctor import Finding
@@ -65,6 +66,8 @@ def _against_the_ledger(
     faults = "; ".join(text for _, text in own.texts(context))
     action = rerun if own.lost else RESTORE
     yield _finding("ledger", not faults, faults or "the day adds up to what was published", action)
+    if others := {*found.shelves, *found.lost, *found.report, *found.exports} - {day}:
+        yield Finding("other days", "warn", f"not as published: {describe(others)}", RESTORE)
     if waiting := ledger.unresolved_days(db).get(day):
         text = f"{waiting:,} order(s) are left out, neither mended nor overridden"
         yield Finding("quarantine", "warn", text, f"orders failures --date {day}")

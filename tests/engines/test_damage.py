@@ -92,7 +92,7 @@ def test_rows_that_were_changed_by_hand_are_found_on_any_day(shop, receivers):
     assert "orders restore" in shop.run(D1, "--from-step", "export", expect=1).err
     assert D1 in shop("restore", "--dry-run").out and kinds(shop)
     assert shop.launch("restore").success
-    assert stored(shop) == before and not kinds(shop)
+    assert stored(shop) == before and "damage" not in kinds(shop)
     assert "Restored" not in shop("restore").out
     shop.run(D3)
     shop("notify")
