@@ -6,6 +6,7 @@ import socket
 import pytest
 from hypothesis import settings
 
+from orders_pipeline.dbt import process
 from tests.driver import Pipeline
 from tests.servers import postgres as postgres_server
 from tests.servers.aws import running_aws
@@ -59,6 +60,21 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     yield
     os.environ.clear()
     os.environ.update(before)
+
+
+@pytest.fixture(autouse=True)
+def fresh_dbt(dbt_calls, monkeypatch):
+    """dbt gets slower with every call in one process. A run makes only a few."""
+    if len(dbt_calls) > 60:
+        dbt_calls.clear()
+        process.stop()
+    ask = process.ask
+    monkeypatch.setattr(process, "ask", lambda *a, **k: dbt_calls.append(1) or ask(*a, **k))
+
+
+@pytest.fixture(scope="session")
+def dbt_calls():
+    return []
 
 
 @pytest.fixture(scope="session")

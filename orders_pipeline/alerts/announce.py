@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from orders_pipeline import days
-from orders_pipeline.alerts import wording
+from orders_pipeline.alerts import advice, wording
 from orders_pipeline.alerts.incidents import Incident, Message, State, Told
 from orders_pipeline.errors import Cause
 from orders_pipeline.runs.journal import Entry
@@ -28,7 +28,7 @@ def _resolution(settings: Settings, incident: Incident) -> list[str]:
     resolved = f"Resolved: {wording.inert(incident.resolution)}."
     if told:
         return [resolved]
-    title = f"[{settings.env}] {wording.ADVICE[incident.cause].title}"  # it came and went unseen
+    title = f"[{settings.env}] {advice.ADVICE[incident.cause].title}"  # it came and went unseen
     return [f"{title}\n```{wording.inert(incident.evidence[:500])}```\n{resolved}"]
 
 
@@ -64,7 +64,7 @@ def _escalations(settings: Settings, incident: Incident, now: datetime) -> list[
         if now >= incident.paged_at + after:
             incident.escalations += 1
             who = wording.mention(getattr(settings.contacts, role)) or f"The {role}"
-            ack = wording.escape(wording.command(settings, f"ack {incident.id}"))
+            ack = wording.escape(advice.command(settings, f"ack {incident.id}"))
             minutes = after.seconds // 60
             texts.append(f"{who}: no one has taken this in {minutes} minutes. Take it: `{ack}`")
     return texts

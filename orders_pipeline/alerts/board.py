@@ -4,7 +4,7 @@ import hashlib
 
 import dagster as dg
 
-from orders_pipeline.alerts import wording
+from orders_pipeline.alerts import advice, wording
 from orders_pipeline.alerts.incidents import State
 from orders_pipeline.settings import Settings
 
@@ -17,8 +17,7 @@ def headlines(settings: Settings, state: State) -> str:
 
 def show(instance: dg.DagsterInstance, settings: Settings, state: State) -> None:
     pages = {
-        f"{i.id}: {wording.ADVICE[i.cause].title}": wording.markdown(settings, i)
-        for i in state.open
+        f"{i.id}: {advice.ADVICE[i.cause].title}": wording.markdown(settings, i) for i in state.open
     }
     digest = hashlib.sha256(repr(pages).encode()).hexdigest()[:16]
     if digest == state.shown:

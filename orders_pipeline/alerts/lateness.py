@@ -5,7 +5,7 @@ from datetime import date, datetime
 
 import dagster as dg
 
-from orders_pipeline.alerts import wording
+from orders_pipeline.alerts import advice, wording
 from orders_pipeline.alerts.crashes import cut_short
 from orders_pipeline.alerts.incidents import Incident, Message, State, Trouble
 from orders_pipeline.alerts.observe import add
@@ -70,7 +70,7 @@ def notice_lateness(
     state.late_checks = state.late_checks + 1 if missing and not planned else 0
     over = missing and planned and not pause.holds(now)
     if over and state.first_sight(f"skipped:{day}", time.time() + LONG):
-        run = wording.escape(wording.command(settings, f"run --date {day}"))
+        run = wording.escape(advice.command(settings, f"run --date {day}"))
         text = f"The pause is over and skipped {day}. The next nightly run catches up, or: `{run}`"
         state.outbox.append(Message(f"[{settings.env}] {text}"))
     if state.late_checks < 2 or not state.first_sight(f"late:{day}", time.time() + LONG):

@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from orders_pipeline.alerts import observe, wording
+from orders_pipeline.alerts import advice, observe, wording
 from orders_pipeline.chain.events import MOST_ORDERS_SHOWN, table
 from orders_pipeline.chain.progress import Progress
 from orders_pipeline.chain.step import Step
@@ -29,7 +29,7 @@ def explain(context: Context, progress: Progress) -> dg.Failure:
     metadata: dict[str, Any] = {
         label: dg.MetadataValue.url(url)
         for incident in incidents
-        for label, url in wording.buttons(settings, incident).items()
+        for label, url in advice.buttons(settings, incident).items()
     }
     if orders := _failing_orders(context, progress):
         metadata["Failing orders"] = table(orders[: MOST_ORDERS_SHOWN["error"]])

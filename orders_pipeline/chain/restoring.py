@@ -2,13 +2,15 @@
 
 import dagster as dg
 
-from orders_pipeline.alerts import wording
+from orders_pipeline.alerts import advice
 from orders_pipeline.chain.align import align
 from orders_pipeline.chain.launch import Chain
 from orders_pipeline.days import describe
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.operations import sweep
 from orders_pipeline.operations.restore import restore
+from orders_pipeline.runs import journal
+from orders_pipeline.runs.journal import Entry
 from orders_pipeline.steps.context import Context
 
 
@@ -27,13 +29,16 @@ def restore_all(
         )
         return
     sweep.note(instance, context, [])
+    for step in ("report", "export") if restored.days else ():  # a run may have failed at them
+        done = Entry("done", context.clock(), step, sorted(restored.days))
+        journal.write(instance, context.settings, done)
     align(chain, instance, context, restored.days)
     if restored.days:
         context.say(f"Restored {len(restored.days):,} day(s): {describe(restored.days)}.")
     if restored.days and context.graph.models("models"):
         context.say("Your own dbt models follow with the next run, or now with `orders dbt build`.")
     if restored.lost:
-        commands = "\n    ".join(wording.rerun_commands(context.settings, restored.lost, "extract"))
+        commands = "\n    ".join(advice.rerun_commands(context.settings, restored.lost, "extract"))
         message = f"the lake cannot rebuild {describe(restored.lost)}, left as found. Fetch again:"
         raise Problem(Cause.LAKE_FILE, f"{message}\n    {commands}")
     context.say("The warehouse, the exports and Dagster agree with what was published.")

@@ -23,7 +23,7 @@ ROWS_SHOWN = 50
 @shared.as_json
 def status(settings: "Settings", first: str | None, last: str | None, as_json: bool) -> int:
     """Show a calendar of days, older gaps and open incidents."""
-    from orders_pipeline.alerts import incidents, observe, wording
+    from orders_pipeline.alerts import advice, incidents, observe, wording
     from orders_pipeline.operations import status as calendar
     from orders_pipeline.operations.watch import find_crashes
     from orders_pipeline.runs import schedules
@@ -37,7 +37,7 @@ def status(settings: "Settings", first: str | None, last: str | None, as_json: b
     except Problem as problem:
         known, trouble = {}, f"The warehouse cannot be read: {problem}"
         if problem.cause == Cause.DAMAGE:
-            trouble += f"\n    {wording.command(settings, 'restore')}"
+            trouble += f"\n    {advice.command(settings, 'restore')}"
     published = {day for day, entry in known.items() if entry.published}
     calendar.add_activity(known, instance, settings, state.open)
 
@@ -89,7 +89,7 @@ def status(settings: "Settings", first: str | None, last: str | None, as_json: b
         ),
     )
     if gaps:
-        fill = wording.command(settings, f"backfill --from {gaps[0]} --to {gaps[-1]} --missing")
+        fill = advice.command(settings, f"backfill --from {gaps[0]} --to {gaps[-1]} --missing")
         show(f"\nNot published: {days.describe(gaps)}\n    {fill}")
     for text in filter(
         None, [trouble, *(wording.page(settings, i, slack=False) for i in state.open)]

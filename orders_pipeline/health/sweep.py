@@ -24,6 +24,7 @@ from orders_pipeline.warehouse.setup import survey
 
 Look = tuple[str, Callable[[Session], Iterable[Anomaly]]]
 UNREADABLE, DAMAGE = "unreadable", "damage"
+ADDED_BY_US = {"quarantined_orders"}
 TABLES_PER_SESSION = 10  # an open transaction keeps others from altering what it has read
 
 
@@ -118,6 +119,10 @@ def examine(
 
     for place, columns in found.items():
         memory = memories.setdefault(table := ".".join(place), Memory(columns))
+        if table in ours:  # a column that a release has added is no drift
+            new = {name for name, *_ in memory.columns} ^ {name for name, *_ in columns}
+            if new and new <= ADDED_BY_US and len(columns) > len(memory.columns):
+                memory.columns = [*memory.columns, *(c for c in columns if c[0] in new)]
         report.anomalies += anomalies.schema_drift(table, memory.columns, columns)
     work: list[Look] = [(".".join(place), partial(contents, place)) for place in found]
     if log := settings.sweep.load_log:

@@ -10,7 +10,7 @@ Records are written after the warehouse has committed, and are never changed or 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 from typing import Any, TypeVar
@@ -38,7 +38,7 @@ class Load(msgspec.Struct):
 
     load: Row  # of ops.loads
     days: list[Row]  # of ops.days, as this load left them
-    set_aside: list[Row]  # of ops.quarantine: what was set aside after staging
+    quarantine: list[Row]  # of ops.published_quarantine
     staged: StagedBatch | None  # None if its files were gone by the time this was written
 
 
@@ -77,9 +77,22 @@ def published_days(lake: Lake) -> set[date]:
 
 
 def read_loads(lake: Lake, keys: Iterable[tuple[str, int]]) -> list[Load]:
+    return [
+        load for load in read_each(lake, [load_key(*key) for key in keys], Load).values() if load
+    ]
+
+
+def read_each(lake: Lake, keys: Collection[str], kind: type[T]) -> dict[str, T | None]:
+    """None stands for one that is damaged."""
+
+    def attempt(key: str) -> T | None:
+        try:
+            return msgspec.json.decode(lake.read(key), type=kind)
+        except (Lost, msgspec.DecodeError):
+            return None
+
     with ThreadPoolExecutor(THREADS) as pool:
-        found = pool.map(lambda key: read(lake, load_key(*key), Load), keys)
-        return [load for load in found if load]
+        return dict(zip(keys, pool.map(attempt, keys), strict=True))
 
 
 def override_key(batch_id: str, given_at: datetime) -> str:

@@ -15,6 +15,9 @@ from orders_pipeline import rules
 from orders_pipeline.days import describe
 from orders_pipeline.dbt.files import PACKAGE
 from orders_pipeline.errors import Problem
+from orders_pipeline.lake import ledger as lake_ledger
+from orders_pipeline.lake.batches import day_of
+from orders_pipeline.lake.ledger import Load
 from orders_pipeline.steps import integrity, ledger
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.export import export_key
@@ -26,6 +29,8 @@ from orders_pipeline.warehouse.meta import PRODUCTS, read_meta
 from orders_pipeline.warehouse.setup import survey
 
 Sums = dict[date, list[tuple[Any, ...]]]
+STRAY_ROWS = """from {marts}.sales_report
+    where order_day is null or order_day not in (select batch_day from {ops}.loads)"""
 EXPORT_SUMS = {
     "fct_orders": ("currency", "count(*), sum(total), sum(refunded)"),
     # Lines carry no currency. This sum is only a checksum.
@@ -42,6 +47,7 @@ class Damage:
     dimensions: list[str] = field(default_factory=list)
     report: set[date] = field(default_factory=set)
     exports: set[date] = field(default_factory=set)
+    records: list[str] = field(default_factory=list)  # keys of the lake
 
     def texts(self, context: Context) -> Iterator[tuple[str, str]]:
         """Each finding, with the table that it is about."""
@@ -58,12 +64,15 @@ class Damage:
         if self.report:
             text = f"sales_report disagrees with the facts on {describe(self.report)}"
             yield f"{schemas.marts}.sales_report", text
+        yield from (
+            ("lake", f"the record {context.lake.url(key)} cannot be read") for key in self.records
+        )
         if self.exports:
             yield "exports", f"the exports disagree with the facts on {describe(self.exports)}"
 
 
 def find(context: Context, opened: Collection[date] | None = None) -> Damage:
-    """`opened` limits whose exports are read; the others only have to exist."""
+    """`opened` limits whose exports and records are read; the others only have to exist."""
     with context.warehouse.reading() as db:
         damage = _examine(context, db, opened)
     if damage.faults or damage == Damage(lost=damage.lost):
@@ -82,6 +91,13 @@ def _examine(context: Context, db: Session, opened: Collection[date] | None) -> 
     damage = in_structure(context, db)
     if damage.faults or not survey(context.warehouse, db).is_current:
         return damage
+    keys = [
+        key
+        for key in lake_ledger.load_keys(context.lake)
+        if opened is None or day_of(key[0]) in opened
+    ]
+    read = lake_ledger.read_each(context.lake, [lake_ledger.load_key(*key) for key in keys], Load)
+    damage.records = [key for key, load in read.items() if not load]
     damage.shelves = totals.compare(db, context.tables, None)[1]
     damage.lost, damage.dimensions = ledger.lost_days(db), thinned_dimensions(db)
     sound = ledger.published_days(db) - damage.lost - damage.shelves.keys()
@@ -110,8 +126,11 @@ def outdated_copies(
     facts, report = report_sums(context, db, reported)
     if context.graph.report.package_name == PACKAGE:
         in_report = {day for day in reported if facts[day] != report[day]}
+        in_report |= _miscounted(db, reported) if is_built(context, db) else set()
     else:  # it may define a sale in its own way
         in_report = {day for day in reported if facts[day] and not report[day]}
+    if is_built(context, db):
+        in_report |= {day or totals.UNDATED for day in db.column(f"select order_day {STRAY_ROWS}")}
 
     exported, files = (
         days - set(ledger.changed_since(db, "export")),
@@ -124,6 +143,17 @@ def outdated_copies(
         facts, exports = export_sums(context, db, table, wanted)
         in_exports |= {day for day in wanted if facts[day] != exports.get(day)}
     return in_report, in_exports
+
+
+def _miscounted(db: Session, days: set[date]) -> set[date]:
+    """By the orders that are no sales."""
+    query = """select order_day from (
+        select order_day, cast(1 as bigint) as orders from {marts}.fct_orders where not ({is_sale})
+        union all select order_day, 1 from {ops}.unresolved_orders
+        union all select order_day, -(pending_orders + cancelled_orders + quarantined_orders)
+        from {marts}.sales_report) as sides
+        where order_day in {days} group by order_day having sum(orders) <> 0"""
+    return set(db.column(query, days=days, is_sale=Sql(rules.IS_SALE)))
 
 
 def _by_day(db: Session, query: str, **values: Any) -> Sums:

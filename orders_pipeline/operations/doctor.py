@@ -11,7 +11,7 @@ from uuid import uuid4
 
 import dagster as dg
 
-from orders_pipeline.alerts import incidents, slack, wording
+from orders_pipeline.alerts import advice, incidents, slack
 from orders_pipeline.dagster_internals import daemon
 from orders_pipeline.dbt.project import Project
 from orders_pipeline.errors import Cause, Problem, scrub
@@ -189,7 +189,7 @@ class Doctor:
                     raise
                 return "fail", str(problem), "set the settings back, or see `orders rebind --help`"
             if faults := damage.in_structure(context, db).faults:
-                return "fail", "; ".join(faults), wording.command(self.settings, "restore")
+                return "fail", "; ".join(faults), advice.command(self.settings, "restore")
         return "ok", "it agrees with the lake's record"
 
     def disk(self) -> Verdict:
@@ -234,7 +234,7 @@ class Doctor:
         return (
             "fail",
             f"{day} is not published",
-            wording.command(self.settings, f"run --date {day}"),
+            advice.command(self.settings, f"run --date {day}"),
         )
 
     def alerts(self) -> Verdict:

@@ -95,7 +95,9 @@ def _failures(db: Session, day: date) -> Failures | None:
 
 
 def _unresolved(db: Session, day: date) -> list[Row]:
-    return db.rows("select * from {ops}.unresolved_orders where order_day = {day}", day=day)
+    query = """select * from {ops}.unresolved_orders
+        where order_day = {day} and order_day in (select batch_day from {ops}.loads)"""
+    return db.rows(query, day=day)
 
 
 def decide(context: Context, day: date, keep: bool = False, delete: bool = False) -> Decision:
@@ -123,7 +125,9 @@ def decide(context: Context, day: date, keep: bool = False, delete: bool = False
 
 def _deleted(rows: list[Row]) -> str:
     return (
-        f"{_orders(rows)} from the published orders" if rows[0]["order_id"] else "published orders"
+        f"{_orders(rows)} from the published orders"
+        if rows[0]["order_id"]
+        else f"what is missing ({rows[0]['detail']})"
     )
 
 

@@ -43,8 +43,14 @@ def rebind(context: Context, reason: str, by: str) -> str:
             ownership.bind(settings, lake, db, Owner(lake_id, source))
             was = f"was {meta[SOURCE]} with {meta[LAKE]}"
             set_meta(db, {REBOUND: f"{context.clock():%Y-%m-%d %H:%M} by {by}, {was}: {reason}"})
-    context.ready_warehouse  # noqa: B018 (a new lake gets the record)
-    return f"Bound to {source} and {ownership.address_of(settings, lake)}: {evidence}."
+    done = f"Bound to {source} and {ownership.address_of(settings, lake)}: {evidence}."
+    try:
+        context.ready_warehouse  # noqa: B018 (a new lake gets the record)
+    except Problem as problem:
+        if problem.cause != Cause.DAMAGE:
+            raise
+        return f"{done} Now run `orders restore`: {problem}."
+    return done
 
 
 def _same_shop(context: Context) -> str:

@@ -27,6 +27,10 @@ def _finding(check: str, passed: object, found: str, action: str) -> Finding:
     return Finding(check, "ok", found) if passed else Finding(check, "fail", found, action)
 
 
+def _repair(day: date) -> str:
+    return f"orders reconcile --from {day} --to {day} --deep --repair"
+
+
 def verify(context: Context, instance: dg.DagsterInstance, day: date) -> list[Finding]:
     rerun = f"orders run --date {day}"
     run = lookup.newest_for(instance, context.settings, day)
@@ -98,7 +102,7 @@ def _ledger(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
             group by order_id, line_id having count(*) > 1) as doubled""",
         day=day,
     )
-    yield _finding("duplicates", not doubled, f"{doubled:,} duplicate keys", RESTORE)
+    yield _finding("duplicates", not doubled, f"{doubled:,} duplicate keys", _repair(day))
 
 
 def _agree(check: str, ours: list[Any], theirs: list[Any], action: str) -> Finding:
@@ -143,7 +147,9 @@ def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
         if missing := load["fetched"] - raw - unusable:
             found += f"; {missing:,} are not in raw"
         found += f"; {lost:,} are missing or differ in the facts" * bool(lost)
-        yield _finding("raw to facts", not (missing or lost), found, RESTORE if lost else rerun)
+        yield _finding(
+            "raw to facts", not (missing or lost), found, _repair(day) if lost else rerun
+        )
     else:
         yield Finding(
             "raw to facts", "ok", "not compared: the batch is past retention.staging_days"
@@ -165,7 +171,7 @@ def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
             day=day,
         )
         yield _finding(
-            "facts to lines", not uneven, f"{uneven:,} orders differ from their lines", RESTORE
+            "facts to lines", not uneven, f"{uneven:,} orders differ from their lines", _repair(day)
         )
 
     facts, report = damage.report_sums(context, db, [day])

@@ -40,8 +40,10 @@ def lost_problem() -> Problem:
 
 
 def unresolved_days(db: Session) -> dict[date, int]:
-    """How many of each day's orders are in quarantine, neither mended nor overridden."""
-    return dict(db.tuples("select order_day, count(*) from {ops}.unresolved_orders group by 1"))
+    """How many of each published day's orders are in quarantine, neither mended nor overridden."""
+    query = """select order_day, count(*) from {ops}.unresolved_orders
+        where order_day in (select batch_day from {ops}.loads) group by 1"""
+    return dict(db.tuples(query))
 
 
 def next_sequence(db: Session) -> int:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from orders_pipeline.lake.batches import StagedBatch, StagedFile
+from orders_pipeline.schema import SET_ASIDE_LATER
 from orders_pipeline.steps.context import Context
 from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.base import Parquet
@@ -44,6 +45,8 @@ def enter(context: Context, db: Session, group: Sequence[StagedBatch]) -> None:
             "extracted_at": batch.raw.finished_at,
             "staged_at": batch.staged_at,
             "fetched": batch.fetched,
+            "lines": batch.lines,
+            "quarantined": batch.quarantined,
             "complete": batch.raw.lists_whole_day and not batch.without_id,
             "repair": batch.raw.repair,
             "fields": json.dumps(batch.fields, ensure_ascii=False),
@@ -52,6 +55,39 @@ def enter(context: Context, db: Session, group: Sequence[StagedBatch]) -> None:
         for batch in group
     ]
     db.insert(BATCHES, rows)
+
+
+def note_set_aside(db: Session, ids: list[str]) -> None:
+    """The quarantine now also holds what the gate has set aside."""
+    db.run("update {ops}.batches set quarantined = 0 where _batch_id in {ids}", ids=ids)
+    for batch_id, count in _counts(db, "{ops}.quarantine", ids).items():
+        note = "update {ops}.batches set quarantined = {count} where _batch_id = {id}"
+        db.run(note, count=count, id=batch_id)
+
+
+def _counts(db: Session, table: str, ids: list[str], condition: str = "true") -> dict[str, int]:
+    query = f"""select _batch_id, count(*) from {table}
+        where _batch_id in {{ids}} and {condition} group by 1"""
+    return dict(db.tuples(query, ids=ids))
+
+
+def thinned(db: Session, ids: list[str]) -> set[str]:
+    """The batches that have lost or gained rows since they were loaded and judged."""
+    at_staging = " and ".join(f"reason not like '{prefix}%'" for prefix in SET_ASIDE_LATER)
+    orders, lines = _counts(db, "{raw}.orders", ids), _counts(db, "{raw}.order_lines", ids)
+    aside, unusable = (
+        _counts(db, "{ops}.quarantine", ids, which) for which in ("true", at_staging)
+    )
+    query = (
+        "select _batch_id, fetched, lines, quarantined from {ops}.batches where _batch_id in {ids}"
+    )
+    return {
+        id_
+        for id_, fetched, known_lines, quarantined in db.tuples(query, ids=ids)
+        if fetched != orders.get(id_, 0) + unusable.get(id_, 0)
+        or known_lines not in (None, lines.get(id_, 0))  # format 1 did not count these
+        or quarantined not in (None, aside.get(id_, 0))
+    }
 
 
 def note_transformed(context: Context, db: Session, ids: list[str]) -> None:

@@ -73,6 +73,8 @@ def _load_raw(context: Context, group: list[StagedBatch], db: Session) -> set[da
         ids=[batch.raw.batch_id for batch in group],
         digest=context.dbt.core_digest,
     )
+    thinned = raw.thinned(db, [batch_id for batch_id, _ in loaded]) if loaded else set()
+    loaded = [(batch_id, at) for batch_id, at in loaded if batch_id not in thinned]
     new = [b for b in group if (b.raw.batch_id, stored_time(b.staged_at)) not in loaded]
     if new:
         raw.replace(context, db, new)

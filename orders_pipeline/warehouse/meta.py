@@ -9,6 +9,7 @@ SOURCE, LAKE, LAKE_ID, REBOUND = "source", "lake", "lake_id", "rebound"
 RESTORING = "restoring"  # set while tables that a restore has created are still empty
 LOST_TABLES, LOST_COLUMNS = "tables", "columns"  # its values; totals cannot vouch for a column
 VIEWS = "views"  # a digest of what the staging views were built from
+QUARANTINED = "quarantined"  # how many rows the last load left in the quarantine's tables
 PRODUCTS = "products"  # how many rows the last load left in dim_products
 
 
@@ -20,3 +21,13 @@ def set_meta(db: Session, values: Mapping[str, str]) -> None:
     """An empty value removes its name."""
     db.run("delete from {ops}.meta where name in {names}", names=list(values))
     db.insert(META, [{"name": name, "setting": value} for name, value in values.items() if value])
+
+
+def count_quarantine(db: Session) -> str:
+    query = """select (select count(*) from {ops}.published_quarantine),
+        (select count(*) from {ops}.unresolved_orders)"""
+    return " ".join(map(str, db.tuples(query)[0]))
+
+
+def note_quarantine(db: Session) -> None:
+    set_meta(db, {QUARANTINED: count_quarantine(db)})

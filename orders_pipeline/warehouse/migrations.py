@@ -8,11 +8,19 @@ from collections.abc import Callable
 from orders_pipeline.warehouse import totals
 from orders_pipeline.warehouse.base import Session, names
 from orders_pipeline.warehouse.contents import contents
+from orders_pipeline.warehouse.meta import note_quarantine
 from orders_pipeline.warehouse.tables import TOUCHED_DAYS, Table, Tables
 
-NEW_TABLES_IN_2 = ("known_columns", "days", "unresolved_orders", "held_orders", "held_order_lines")
+NEW_TABLES_IN_2 = (
+    "known_columns",
+    "days",
+    "unresolved_orders",
+    "held_orders",
+    "held_order_lines",
+    "published_quarantine",
+)
 NEW_COLUMNS_IN_2 = {
-    "batches": ("models_digest",),
+    "batches": ("models_digest", "lines", "quarantined"),
     "loads": ("load_seq", "staged_at", "repair", "order_days", "catalogue"),
     "overrides": ("content",),
     "orders": ("_absent", "_gap"),
@@ -27,6 +35,12 @@ def is_in_version_1(tables: Tables, table: Table, column: str) -> bool:
 
 
 def _to_version_2(db: Session, tables: Tables, is_damaged: bool) -> None:
+    db.run(
+        """insert into {ops}.published_quarantine ({columns}) select {columns} from {ops}.quarantine
+        where _batch_id in (select _batch_id from {ops}.loads)""",
+        columns=names(tables.quarantine.columns),
+    )
+    note_quarantine(db)
     _hold_back_part_days_and_outdated_versions(db, tables)
     repairs = db.column("select _batch_id from {ops}.batches where repair")
     db.run("update {ops}.loads set load_seq = 0")
@@ -55,9 +69,8 @@ def _hold_back_part_days_and_outdated_versions(db: Session, tables: Tables) -> N
         where order_day not in (select batch_day from {ops}.loads)
         union
         select facts.order_id, facts.order_day from {marts}.fct_orders as facts
-        join {ops}.quarantine as unusable on unusable.order_id = facts.order_id
-        where unusable._ingested_at >= facts._last_fetched_at
-            and unusable._batch_id in (select _batch_id from {ops}.loads)""",
+        join {ops}.published_quarantine as unusable on unusable.order_id = facts.order_id
+        where unusable._ingested_at >= facts._last_fetched_at""",
     )
     for source, target in ((tables.orders, tables.held_orders), (tables.lines, tables.held_lines)):
         rows = db.sql(

@@ -208,10 +208,15 @@ def _refuse_retyped(found: Survey) -> None:
         for column in table.columns:
             stored = found.existing.get(place, {}).get(column.name)
             if stored and not stored.startswith(TYPE_NAMES.get(column.kind, column.kind)):
+                fault = (
+                    f"{'.'.join(place)}.{column.name} is {stored} but is declared as {column.kind}"
+                )
+                if column.name in found.tables.extra_fields:
+                    raise Problem(
+                        Cause.WAREHOUSE, f"{fault}; declare the new type under a new name"
+                    )
                 raise Problem(
-                    Cause.WAREHOUSE,
-                    f"{'.'.join(place)}.{column.name} is {stored} but is declared as "
-                    f"{column.kind}; declare the new type under a new name",
+                    Cause.DAMAGE, f"{fault}; drop that column, for `orders restore` to fill it"
                 )
 
 
@@ -224,9 +229,9 @@ def _missing_parts(warehouse: Warehouse, db: Session, found: Survey) -> list[str
         if place not in found.existing:
             statements += warehouse.create_statements(db, table)
             continue
-        statements += [
-            f"alter table {db.name(table)} add column {quote(column.name)} {column.sql_type}"
-            for column in table.columns
-            if column.name not in found.existing[place]
-        ]
+        indexes = warehouse.create_statements(db, table)[1:]
+        for column in (c for c in table.columns if c.name not in found.existing[place]):
+            name = quote(column.name)
+            statements.append(f"alter table {db.name(table)} add column {name} {column.sql_type}")
+            statements += [index for index in indexes if name in index]
     return statements

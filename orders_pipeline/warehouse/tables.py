@@ -62,6 +62,8 @@ BATCHES = Table(
         reasons=MESSAGE,
         load_error=MESSAGE,
         models_digest=64,
+        lines="integer",
+        quarantined="integer",
     )
     + LOAD_STAMP,
 )
@@ -215,6 +217,8 @@ class Tables:
             for name, columns in schema.staged_files(order).items()
         }
         self.quarantine = self.staged["quarantine"]
+        # Staging or judging a batch again changes the former at once, but this only with a load.
+        self.published_quarantine = Table("ops", "published_quarantine", self.quarantine.columns)
 
         self.order_fields = (*order, schema.CUSTOMER_ID, ORDER_DAY)
         self.line_fields = (schema.ORDER_ID, *schema.LINE)
@@ -259,5 +263,6 @@ class Tables:
             *(RUN_METRICS, STEP_METRICS, INCIDENT_METRICS, METRICS),
             *(*self.staged.values(), *self.marts, self.deleted_orders, self.deleted_lines),
             *(KNOWN_COLUMNS, DAYS, UNRESOLVED, self.held_orders, self.held_lines),
+            self.published_quarantine,
         )
         self.by_place = {(getattr(settings.schemas, t.role), t.name): t for t in self.all}

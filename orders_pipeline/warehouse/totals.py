@@ -14,18 +14,28 @@ from orders_pipeline import rules
 from orders_pipeline.warehouse.base import Row, Session, Sql
 from orders_pipeline.warehouse.tables import DAYS, Tables
 
-# The counts of columns notice values that have turned to null.
+UNDATED = date.min  # stands for rows whose day is null
+
+
+def _of_text(column: str) -> str:
+    """No hash is both fast, and the same in every engine and version."""
+    return f"sum(length({column}) + 257 * ascii(right({column}, 1)))"
+
+
+def _of_time(column: str) -> str:
+    return f"sum(cast(floor(extract(epoch from {column})) as bigint))"
+
+
 OF_ORDERS = (
-    *("count(*)", "currency", "status", "count(customer_id)", "count(order_date)"),
+    *("count(*)", "currency", "status", "count(_batch_id)", "count(_ingested_at)"),
+    "count(_last_fetched_at)",
+    *map(_of_text, ("order_id", "customer_id")),
+    *map(_of_time, ("order_date", "updated_at")),
     *(f"sum({amount})" for amount in ("total", "refunded", *rules.TOTAL_PARTS)),
 )
 OF_LINES = (
-    "count(*)",
-    "count(sku)",
-    "count(name)",
-    "sum(amount)",
-    "sum(quantity)",
-    "sum(unit_price)",
+    *("count(*)", "count(line_id)", "count(name)", *map(_of_text, ("order_id", "sku"))),
+    *(f"sum({number})" for number in ("amount", "quantity", "unit_price")),
 )
 
 
@@ -56,7 +66,10 @@ def measure(db: Session, tables: Tables, days: Collection[date] | None) -> dict[
             for shelf in tables.shelves
         )
         for shelf, day, *values in db.tuples(Sql(" union all ".join(per_shelf))):
-            plain = (f"{v:.4f}" if isinstance(v, Decimal) else str(v) for v in values)
+            plain = (
+                f"{Decimal(v):.4f}" if isinstance(v, Decimal | int) else str(v) for v in values
+            )
+            day = day or UNDATED
             said[day, shelf].append(" ".join((part, *plain)))
             if (shelf, part) == ("facts", "orders"):
                 found[day].orders += values[0]
@@ -70,6 +83,7 @@ def recorded(db: Session, days: Collection[date] | None) -> dict[date, Row]:
     return {
         row["order_day"]: row
         for row in db.rows("select * from {ops}.days where {wanted}", wanted=wanted)
+        if row["order_day"]
     }
 
 
@@ -81,7 +95,7 @@ def compare(
 ) -> tuple[dict[date, Totals], dict[date, set[str]]]:
     """The totals as they are, and the shelves that disagree with the ledger. Lost days apart."""
     found, rows = measure(db, tables, days), recorded(db, days) if rows is None else rows
-    kept = (day for day in {*found, *rows} if day and not rows.get(day, {}).get("is_lost"))
+    kept = (day for day in {*found, *rows} if not rows.get(day, {}).get("is_lost"))
     differing = {day: _differing_shelves(tables, rows.get(day), found[day]) for day in kept}
     return found, {day: shelves for day, shelves in sorted(differing.items()) if shelves}
 

@@ -59,7 +59,7 @@ def test_a_lost_table_or_column_stops_the_next_run_and_is_restored(shop):
     ):
         shop.execute(loss)
         found = kinds(shop)
-        assert "damage" in found and ("schema-drift" in found or "marts" not in loss[:20])
+        assert "damage" in found and ("schema-drift" in found or "column" not in loss)
         requests = len(shop.server.listings)
         refusal = shop.run(D3, expect=1).err
         assert "gone from the warehouse" in refusal and "orders restore" in refusal
@@ -215,3 +215,51 @@ def test_dagsters_database_can_be_lost(pipeline, receivers):
     pipeline("override", "--date", blocked, "--reason", "r")
     pipeline("notify")
     assert len(receivers.threads) == 1 and "Resolved" in receivers.said()[-1]
+
+
+@both_engines
+def test_other_edits_by_hand_are_noticed_and_undone(shop):
+    before = stored(shop)
+    for edit in (
+        "alter table marts.fct_orders drop column order_day",
+        "update marts.fct_orders set order_day = null where order_id = 'A2'",
+        "update marts.fct_orders set order_id = 'A9' where order_id = 'A2'",
+        "update marts.fct_orders set updated_at = '2026-12-01' where order_id = 'A2'",
+        "delete from ops.published_quarantine",
+        f"update marts.sales_report set order_day = '{D3}' where order_day = '{D2}'",
+        "update marts.sales_report set quarantined_orders = 0",
+    ):
+        shop.execute(edit)
+        assert "damage" in kinds(shop), edit
+        shop("restore")
+        assert stored(shop) == before, edit
+
+
+def test_a_batch_that_has_lost_rows_in_raw_is_not_published(shop):
+    shop.execute("delete from raw.order_lines")
+    assert "--from-step transform" in shop.run(D1, "--from-step", "load", expect=1).err
+    shop.run(D1, "--from-step", "transform")
+    assert len(shop.ids("marts.fct_order_lines")) == 11
+
+
+def test_a_damaged_record_is_written_again_or_costs_its_day(shop):
+    key = ledger.load_key(*ledger.load_keys(shop.lake)[-1])
+    shop.lake.write(key, b"")
+    assert "cannot be read" in shop("sweep", expect=1).out
+    shop("restore")
+    assert not kinds(shop)
+
+    shop.lake.write(key, b"")
+    shop.lose_warehouse()
+    for _ in range(2):
+        assert f"orders run --date {D2}" in shop("restore", expect=1).err
+    shop.run(D2)
+    shop("restore")
+    assert shop.report() == {(D1, "EUR"): (8, 80, 4), (D2, "EUR"): (3, 30, 0)}
+
+
+def test_a_lost_day_is_sound_again_once_it_adds_up(shop):
+    shop.lake.delete([*shop.lake.keys(f"raw/day={D1}"), *shop.lake.keys(f"staged/day={D1}")])
+    for total, status in ((11, 1), (10, 0)):
+        shop.execute(f"update marts.fct_orders set total = {total} where order_id = 'A3'")
+        shop("restore", expect=status)

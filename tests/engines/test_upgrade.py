@@ -81,7 +81,7 @@ def test_the_first_releases_warehouse_lake_incidents_and_dbt_project_carry_on(up
     requests = len(pipeline.server.listings)
     assert pipeline.ids("ops.held_orders") == ["early"] and "early" not in pipeline.ids()
     facts = sorted(pipeline.rows("select * from marts.fct_orders"))
-    pipeline.execute("delete from marts.fct_orders")
+    pipeline.execute("update marts.fct_orders set refunded = 0")
     pipeline("restore")
     assert sorted(pipeline.rows("select * from marts.fct_orders")) == facts
     pipeline.backfill(D1, D2, "--from-step", "stage")  # the old lake; the old override holds
@@ -109,3 +109,10 @@ def test_the_first_releases_warehouse_lake_incidents_and_dbt_project_carry_on(up
         m["text"] for m in receivers.messages if m.get("thread_ts") == receivers.threads[0]["ts"]
     ]
     assert "Resolved" in in_old_thread[-1]
+
+
+def test_damage_from_before_the_upgrade_is_not_taken_for_the_truth(upgraded):
+    upgraded.execute("update marts.fct_orders set refunded = 0")
+    upgraded("restore")
+    assert upgraded.value("select sum(refunded) from marts.fct_orders") == 4
+    assert upgraded.report() == {(D1, "EUR"): (9, 90, 4), (D2, "EUR"): (3, 30, 0)}

@@ -10,7 +10,7 @@ from datetime import UTC, date, datetime, timedelta
 import dagster as dg
 import pytest
 
-from orders_pipeline.alerts import incidents, wording
+from orders_pipeline.alerts import advice, incidents
 from orders_pipeline.days import utc_now
 from orders_pipeline.defs.factory import build_definitions
 from orders_pipeline.demo.server import Reply
@@ -374,7 +374,7 @@ def test_schedules_start_on_except_for_a_real_source_in_dev(pipeline):
 
 def test_the_runbook_has_the_section_of_every_page():
     headings = re.findall(r"^#+ (.+)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
-    assert {advice.title for advice in wording.ADVICE.values()} <= set(headings)
+    assert {advice.title for advice in advice.ADVICE.values()} <= set(headings)
 
 
 @pytest.mark.parametrize("failure", ["F1", "F2", "F3", "F4", "F5", "F6"])

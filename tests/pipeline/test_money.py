@@ -185,3 +185,17 @@ def test_a_batch_from_a_fast_clock_does_not_outrank_later_ones(pipeline, monkeyp
     pipeline.shop.put([*orders(15, prefix="B"), order("A0", f"{D1}T00:00:00Z", refunded="3.00")])
     pipeline.run()
     assert pipeline.report() == {(D1, "EUR"): (40, 400, 3)}
+
+
+def test_a_blocked_second_staging_changes_nothing_that_is_published(pipeline):
+    pipeline.shop.put(orders(3))
+    pipeline.run()
+    pipeline.shop.put([refunded("A0", "4.00"), *orders(2, D2, "B")])
+    pipeline.run(D2)
+    pipeline.set(source__fields={"refunded": "status"})
+    pipeline.run(D2, "--from-step", "stage", expect=1)
+    pipeline.set(source__fields=None)
+    pipeline.run(D1, "--from-step", "stage")
+    assert (
+        pipeline.report()[D1, "EUR"] == (3, 30, 4) and pipeline.ids("ops.unresolved_orders") == []
+    )

@@ -112,7 +112,7 @@ def _left_out_on_purpose(db: Session, scratch: Session, day: date) -> set[str]:
         if (row["order_id"], row["reason"]) in known or accepted.action(row)
     }
     for order_id, updated_at, reason in db.tuples(
-        """select distinct order_id, updated_at, reason from {ops}.quarantine
+        """select distinct order_id, updated_at, reason from {ops}.published_quarantine
         where order_day = {day} and reason like {unknown}""",
         day=day,
         unknown=f"{schema.UNKNOWN}%",

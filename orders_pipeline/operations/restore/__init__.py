@@ -7,16 +7,18 @@ loads them again. A day is kept only if it then adds up as it did.
 from dataclasses import dataclass, field
 from datetime import date
 
+from orders_pipeline.lake import ledger as lake_ledger
 from orders_pipeline.operations import damage
 from orders_pipeline.operations.damage import Damage
 from orders_pipeline.operations.restore import files, history
+from orders_pipeline.operations.restore.history import History
 from orders_pipeline.operations.restore.replay import Job, replay
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.export import export, exported_days
 from orders_pipeline.steps.integrity import ownership, records
-from orders_pipeline.steps.report import report
-from orders_pipeline.warehouse import totals
+from orders_pipeline.steps.report import is_built, report
+from orders_pipeline.warehouse import Session, totals
 from orders_pipeline.warehouse.meta import LAKE_ID, LOST_COLUMNS, RESTORING, read_meta
 from orders_pipeline.warehouse.setup import prepare
 
@@ -44,16 +46,11 @@ def restore(context: Context, dry_run: bool = False) -> Restored:
         rebuilt = replay(context, published, job, files.gather(context, published, job))
         restored.days |= rebuilt & published.published_days
     with context.warehouse.writing() as db:
-        if LAKE_ID not in read_meta(db):
-            ownership.bind(
-                context.settings,
-                context.lake,
-                db,
-                ownership.claim_lake(context.settings, context.lake),
-            )
-        records.copy_to_lake(db, context.lake, records.in_lake(context.lake))
+        _mend_the_lakes_record(context, db, published)
         restored.lost = ledger.lost_days(db)
         sound = ledger.published_days(db) - restored.lost
+        if is_built(context, db):
+            db.run(f"delete {damage.STRAY_ROWS}")
         restored.days |= set().union(*damage.outdated_copies(context, db, sound, None))
         ledger.touch(db, restored.days, ledger.next_sequence(db), context.stamp())
         restored.days |= {*ledger.changed_since(db, "report"), *ledger.changed_since(db, "export")}
@@ -65,20 +62,32 @@ def restore(context: Context, dry_run: bool = False) -> Restored:
     return restored
 
 
-def _what_to_replay(context: Context, published: history.History, found: Damage) -> Job | None:
+def _what_to_replay(context: Context, published: History, found: Damage) -> Job | None:
     with context.warehouse.reading() as db:
         state, behind = read_meta(db).get(RESTORING), published.add_ledger(db)
         measured, differing = totals.compare(db, context.tables, None, published.days)
-        days = {*differing, *ledger.lost_days(db), *published.days_in(behind)}
-        if state == LOST_COLUMNS:
-            days |= {*measured, *published.days}
-        query = "select _batch_id, count(*) from {ops}.quarantine group by 1"
-        counts = dict(db.tuples(query))
-        thinned = {
-            i for i, load in published.loads.items() if load.load["quarantined"] > counts.get(i, 0)
+        damaged = {*measured, *published.days} if state == LOST_COLUMNS else set(differing)
+        # A migration had to take the totals as it found them. Copies that disagree outweigh them.
+        adopted = {
+            d for d in published.published_days if not published.days.get(d, {}).get("load_seq")
         }
+        adopted -= damaged
+        unproven = adopted & set().union(*damage.outdated_copies(context, db, adopted, None))
         dimensions = bool(state or behind or damage.thinned_dimensions(db))
-    if not (days or thinned or dimensions or found.faults):
+    days = damaged | unproven | published.days_in(behind)
+    if not (days or dimensions or found.faults or found.lost):
         return None
-    batches = set(published.loads) if dimensions else thinned | published.batches_for(days)
-    return Job(days, batches, dimensions, empties_raw=bool(state))
+    unproven |= {day for day, row in published.days.items() if row["orders"] is None}
+    batches = set(published.loads) if dimensions else published.batches_for(days)
+    return Job(days, damaged, unproven, batches - published.guessed, dimensions, bool(state))
+
+
+def _mend_the_lakes_record(context: Context, db: Session, published: History) -> None:
+    settings, lake = context.settings, context.lake
+    if LAKE_ID not in read_meta(db):
+        ownership.bind(settings, lake, db, ownership.claim_lake(settings, lake))
+    for key in published.unreadable:
+        (load,) = records.loads_of(db, lake, [key[0]])
+        lake_ledger.write(lake, {lake_ledger.load_key(*key): load})
+    readable = records.Records(records.in_lake(lake).loads, set(published.overrides))
+    records.copy_to_lake(db, lake, readable)

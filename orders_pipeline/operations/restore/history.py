@@ -5,11 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
-from orders_pipeline.lake import Lake, ledger
+from orders_pipeline.lake import Lake, batches, ledger
 from orders_pipeline.lake.ledger import Load
 from orders_pipeline.steps.integrity import records
 from orders_pipeline.warehouse import Session, totals
-from orders_pipeline.warehouse.base import Row
+from orders_pipeline.warehouse.base import Row, stored_time
 from orders_pipeline.warehouse.setup import reset_progress
 from orders_pipeline.warehouse.tables import DAYS, LOADS, OVERRIDES, Table
 
@@ -20,6 +20,10 @@ class History:
     loads: dict[str, Load] = field(default_factory=dict)  # each batch's latest
     days: dict[date, Row] = field(default_factory=dict)  # as in ops.days
     overrides: dict[str, list[Row]] = field(default_factory=dict)  # by the key of their record
+    unreadable: list[tuple[str, int]] = field(
+        default_factory=list
+    )  # loads, as their keys name them
+    guessed: set[str] = field(default_factory=set)  # batches known from nothing but such a key
 
     @property
     def published_days(self) -> set[date]:
@@ -38,7 +42,29 @@ class History:
                 "load_seq", -1
             ):
                 self.days[day] = row | {"is_lost": False}
-        return records.newer_loads(recorded, entered)
+        for batch_id, sequence in self.unreadable:
+            if sequence > entered.loads.get(batch_id, -1):
+                self._guess(batch_id, sequence)
+        return [*records.newer_loads(recorded, entered), *self.guessed]
+
+    def _guess(self, batch_id: str, sequence: int) -> None:
+        """Its day was published, but as what is unknown. So no rebuild of it will match."""
+        day, began_at = batches.day_of(batch_id), stored_time(batches.began_at(batch_id))
+        load = {
+            "_batch_id": batch_id,
+            "batch_day": day,
+            "load_seq": sequence,
+            "fields": "{}",
+            "order_days": "[]",
+        }
+        load |= {"began_at": began_at, "_load_ts": began_at, "placed": 0, "complete": False}
+        unknown = {"order_day": day, "load_seq": sequence, "orders": 0, "on_facts": "unknown"}
+        if (
+            sequence
+            > self.loads.get(batch_id, Load({"load_seq": -1}, [], [], None)).load["load_seq"]
+        ):
+            self.add(Load(typed(LOADS, load), [typed(DAYS, unknown)], [], None))
+            self.guessed.add(batch_id)
 
     def add(self, load: Load) -> None:
         self.loads[load.load["_batch_id"]] = load
@@ -60,10 +86,14 @@ class History:
     def batches_for(self, days: set[date]) -> set[str]:
         return {batch_id for batch_id in self.loads if days & self._days_of(batch_id)}
 
-    def write_ledger(self, db: Session) -> None:
+    def write_ledger(self, db: Session, quarantine: Table) -> None:
         for table, rows in (
             (LOADS, [load.load for load in self.loads.values()]),
             (DAYS, list(self.days.values())),
+            (
+                quarantine,
+                [typed(quarantine, r) for load in self.loads.values() for r in load.quarantine],
+            ),
         ):
             db.run("delete from {table}", table=db.name(table))
             db.insert(table, rows)
@@ -83,14 +113,17 @@ class History:
 
 
 def read(lake: Lake) -> History:
-    history = History(lake)
-    for load in ledger.read_loads(lake, sorted(ledger.load_keys(lake), key=lambda key: key[1])):
-        load.load, load.days = typed(LOADS, load.load), [typed(DAYS, row) for row in load.days]
-        history.add(load)
-    for key in ledger.override_keys(lake):
-        history.overrides[key] = [
-            typed(OVERRIDES, row) for row in ledger.read(lake, key, list[Row]) or ()
-        ]
+    history, keys = History(lake), sorted(ledger.load_keys(lake), key=lambda key: key[1])
+    loads = ledger.read_each(lake, [ledger.load_key(*key) for key in keys], Load)
+    for key, load in zip(keys, loads.values(), strict=True):
+        if load:
+            days = [typed(DAYS, row) for row in load.days]
+            history.add(Load(typed(LOADS, load.load), days, load.quarantine, load.staged))
+        else:
+            history.unreadable.append(key)
+    for name, rows in ledger.read_each(lake, ledger.override_keys(lake), list[Row]).items():
+        if rows:
+            history.overrides[name] = [typed(OVERRIDES, row) for row in rows]
     return history
 
 

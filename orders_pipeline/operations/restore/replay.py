@@ -5,6 +5,7 @@ from datetime import date
 
 from orders_pipeline.lake.batches import StagedBatch
 from orders_pipeline.operations.restore.history import History, typed
+from orders_pipeline.schema import SET_ASIDE_LATER
 from orders_pipeline.steps import ledger, raw
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.load import plan, unresolved, write
@@ -16,6 +17,8 @@ from orders_pipeline.warehouse.meta import RESTORING, VIEWS, set_meta
 @dataclass(frozen=True)
 class Job:
     days: set[date]  # to rebuild
+    damaged: set[date]  # of those, the ones that cannot stay as they are
+    unproven: set[date]  # and the ones with no totals to go by
     batches: set[str]  # that they need
     dimensions: bool
     empties_raw: bool  # it may have lost a table or a column
@@ -37,7 +40,7 @@ class Mismatch(Exception):
 
 
 def replay(context: Context, history: History, job: Job, files: Files) -> set[date]:
-    """Returns the days that were rebuilt. The job's others are marked as lost, and left alone."""
+    """Returns the days that were rebuilt. The others are left alone: as lost, if damaged."""
     for batch in files.batches:  # format 1 did not enter this in the ledger
         history.loads[batch.raw.batch_id].load["repair"] = batch.raw.repair
     with context.warehouse.writing() as db:
@@ -45,11 +48,7 @@ def replay(context: Context, history: History, job: Job, files: Files) -> set[da
     with context.warehouse.writing() as db:
         build_models(context, db, files.ids)
 
-    days = set(job.days)
-    if missing := job.batches - set(files.ids):  # with no totals to go by, nothing may be missing
-        days -= {
-            d for d in history.days_in(missing) if history.days.get(d, {}).get("orders", 0) is None
-        }
+    days = job.days - (job.unproven & history.days_in(job.batches - set(files.ids)))
     while True:
         try:
             with context.warehouse.writing() as db:
@@ -74,45 +73,54 @@ def _load_raw(context: Context, db: Session, history: History, job: Job, files: 
     set_meta(db, {VIEWS: ""})
     raw.replace(context, db, files.batches)
     quarantine = context.tables.quarantine
-    set_aside = [row for id_ in files.ids for row in history.loads[id_].set_aside]
-    db.insert(quarantine, [typed(quarantine, row) for row in set_aside])
+    set_aside = [row for id_ in files.ids for row in history.loads[id_].quarantine]
+    db.insert(
+        quarantine,
+        [typed(quarantine, r) for r in set_aside if r["reason"].startswith(SET_ASIDE_LATER)],
+    )
     raw.enter(context, db, files.batches)
+    raw.note_set_aside(db, files.ids)
 
 
 def _rebuild(
     context: Context, db: Session, history: History, job: Job, files: Files, days: set[date]
 ) -> None:
-    history.write_ledger(db)
-    lost = (job.days - days) & history.published_days
+    history.write_ledger(db, context.tables.published_quarantine)
+    lost = (job.damaged - days) & history.published_days
     db.run("update {ops}.days set is_lost = true where order_day in {lost}", lost=lost)
     db.run("delete from {ops}.touched_days where order_day in {lost}", lost=lost)
 
     replayed = plan.for_replay(context.tables, db, files.ids, days, context.stamp())
     write.facts(context.tables, db, replayed)
-    _check_totals(context, db, history, replayed.written_days)
+    _check_totals(context, db, history, job, replayed.written_days)
     recounted = unresolved.refresh(context.tables, db)
     ledger.touch(db, (days | recounted) - lost, ledger.next_sequence(db), context.stamp())
     if job.dimensions:
-        _rebuild_dimensions(context, db, files)
+        _rebuild_dimensions(context, db, files, is_whole=job.batches <= set(files.ids))
     ledger.store_verdict(db, files.ids, "", context.clock())
     raw.note_transformed(context, db, files.ids)
     set_meta(db, {RESTORING: ""})
 
 
-def _check_totals(context: Context, db: Session, history: History, days: set[date]) -> None:
+def _check_totals(
+    context: Context, db: Session, history: History, job: Job, days: set[date]
+) -> None:
     """Only the facts must match: the other shelves may have come from batches long pruned."""
     found, differing = totals.compare(db, context.tables, days)
-    has_totals = {day for day, row in history.days.items() if row["orders"] is not None}
+    has_totals = history.days.keys() - job.unproven
     if wrong := {day for day in differing.keys() & has_totals if "facts" in differing[day]}:
         raise Mismatch(wrong)
-    if changed := differing.keys() | (history.published_days & days) - history.days.keys():
+    if changed := differing.keys() | (history.published_days & days - has_totals):
         sequence = ledger.next_sequence(db)
         totals.record(db, {day: found[day] for day in changed}, sequence)
         renumber = "update {ops}.loads set load_seq = {sequence} where _batch_id = {id}"
         db.run(renumber, sequence=sequence, id=max(history.loads, default=""))  # to reach the lake
 
 
-def _rebuild_dimensions(context: Context, db: Session, files: Files) -> None:
+def _rebuild_dimensions(context: Context, db: Session, files: Files, is_whole: bool) -> None:
+    """Members of batches that are gone can only be kept."""
+    db.run("delete from {marts}.dim_customers where customer_id is null or {all}", all=is_whole)
+    db.run("delete from {marts}.dim_products where sku is null")
     plan.note_arriving(db, files.ids)
     db.run("delete from {raw}.products")
     raw.append(context, db, "products", files.catalogues)

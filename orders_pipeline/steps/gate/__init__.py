@@ -6,6 +6,7 @@ from datetime import date
 from functools import partial
 
 from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.steps import raw
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.gate import amounts, dbt_tests, failures
 from orders_pipeline.steps.gate.findings import Finding, summary
@@ -73,6 +74,7 @@ def _judge(context: Context, ids: list[str], db: Session) -> Outcome:
     db.insert(
         context.tables.quarantine, [r | context.stamp() for r in overrides.set_aside.values()]
     )
+    raw.note_set_aside(db, ids)
     failures.note_stale_days(db, [b for b in batches if b["batch_day"] in outcome.failed], outcome)
     _store_verdicts(context, db, batches, outcome.failed)
     if any(row["order_id"] for row in audit):

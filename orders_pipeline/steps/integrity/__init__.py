@@ -11,7 +11,7 @@ from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import Lake
 from orders_pipeline.steps.integrity import ownership, records
 from orders_pipeline.warehouse import Session, Warehouse, totals
-from orders_pipeline.warehouse.meta import RESTORING
+from orders_pipeline.warehouse.meta import QUARANTINED, RESTORING, count_quarantine
 from orders_pipeline.warehouse.setup import Place, Survey, prepare, survey
 from orders_pipeline.warehouse.tables import Tables
 from orders_pipeline.warehouse.totals import Totals
@@ -72,4 +72,6 @@ def damage(db: Session, found: Survey, recorded: records.Records) -> list[str]:
     )
     if marks != 2 or untotalled:
         faults.append(f"rows are gone from {'ops.days' if untotalled else 'ops.progress'}")
+    if found.meta.get(QUARANTINED, "0 0") != count_quarantine(db):
+        faults.append("ops.published_quarantine or ops.unresolved_orders has been changed")
     return faults

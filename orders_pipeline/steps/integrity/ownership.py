@@ -49,7 +49,9 @@ def refuse_other_lake(settings: Settings, lake: Lake, meta: Mapping[str, str]) -
     address, owner = address_of(settings, lake), owner_of(lake)
     if meta[LAKE] != address:
         raise Problem(
-            Cause.OWNER, f"this warehouse belongs to the lake {meta[LAKE]}, not {address}"
+            Cause.OWNER,
+            f"this warehouse belongs to the lake {meta[LAKE]}, not {address}; "
+            "if it has moved, see `orders rebind --help`",
         )
     # A lake that has only lost its owner's file still has records, which are checked next.
     if owner.lake_id != meta[LAKE_ID] if owner else not ledger.load_keys(lake):

@@ -8,7 +8,6 @@ from orders_pipeline.days import describe
 from orders_pipeline.lake import Lake, batches, ledger
 from orders_pipeline.lake.base import Lost
 from orders_pipeline.lake.batches import StagedBatch
-from orders_pipeline.schema import SET_ASIDE_LATER
 from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.base import Row, stored_time
 
@@ -71,10 +70,11 @@ def loads_of(db: Session, lake: Lake, ids: list[str]) -> list[ledger.Load]:
     loads = db.rows("select * from {ops}.loads where _batch_id in {ids}", ids=ids)
     numbers = {load["load_seq"] for load in loads}
     days = db.rows("select * from {ops}.days where load_seq in {numbers}", numbers=numbers)
-    set_aside = defaultdict(list)
-    for row in db.rows("select * from {ops}.quarantine where _batch_id in {ids}", ids=ids):
-        if row["reason"].startswith(SET_ASIDE_LATER):
-            set_aside[row["_batch_id"]].append(row)
+    unusable = defaultdict(list)
+    for row in db.rows(
+        "select * from {ops}.published_quarantine where _batch_id in {ids}", ids=ids
+    ):
+        unusable[row["_batch_id"]].append(row)
     own_days = {(load["load_seq"], load["batch_day"]) for load in loads}
 
     def days_of(load: Row) -> list[Row]:
@@ -84,7 +84,7 @@ def loads_of(db: Session, lake: Lake, ids: list[str]) -> list[ledger.Load]:
         return [day for day in same if (day["load_seq"], day["order_day"]) not in others]
 
     return [
-        ledger.Load(load, days_of(load), set_aside[load["_batch_id"]], _staged(lake, load))
+        ledger.Load(load, days_of(load), unusable[load["_batch_id"]], _staged(lake, load))
         for load in loads
     ]
 

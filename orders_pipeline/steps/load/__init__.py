@@ -11,12 +11,12 @@ from functools import partial
 
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake.ledger import Load
-from orders_pipeline.steps import integrity, ledger
+from orders_pipeline.steps import integrity, ledger, raw
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.integrity import records
 from orders_pipeline.steps.load import guards, record, write
 from orders_pipeline.steps.load.plan import Plan, accounts, for_new_batches
-from orders_pipeline.steps.outcome import Outcome
+from orders_pipeline.steps.outcome import Outcome, out_of_order
 from orders_pipeline.warehouse import Session, totals
 from orders_pipeline.warehouse.base import Row
 
@@ -87,12 +87,18 @@ def _passed_batches(db: Session, batch_ids: dict[date, str], outcome: Outcome) -
             days=ledger.lost_days(db),
         )
     )
+    thinned = raw.thinned(db, list(batch_ids.values()))
     for day, batch_id in batch_ids.items():
         if batch_id <= lost.get(day, ""):  # on its own, an old batch would lack later changes
             outcome.failed[day] = ledger.lost_problem()
             stored.pop(day, None)
         elif day not in stored or stored[day]["verdict"] != ledger.PASSED:
             outcome.failed[day] = _refusal(stored.pop(day, None))
+        elif batch_id in thinned:
+            outcome.failed[day] = out_of_order(
+                f"the batch of {day} has lost rows in raw", "transform"
+            )
+            del stored[day]
     return list(stored.values())
 
 

@@ -13,7 +13,7 @@ from orders_pipeline import rules
 from orders_pipeline.schema import DELETED
 from orders_pipeline.steps import ledger
 from orders_pipeline.warehouse import Session, Sql
-from orders_pipeline.warehouse.base import Row
+from orders_pipeline.warehouse.base import Row, names
 from orders_pipeline.warehouse.tables import Tables
 
 NEVER = datetime(1970, 1, 1)
@@ -65,11 +65,13 @@ class Plan:
         return (self.days | arrivals | departures) - self.lost
 
 
-def note_published(db: Session, ids: list[str], stamp: Row) -> None:
+def _note_published(tables: Tables, db: Session, ids: list[str], stamp: Row) -> None:
     """The temporary tables that say what is published, once these batches are too."""
     db.temp("load_published", statement("published"), ids=ids, **stamp)
     db.temp("load_listings", statement("listings"))
-    db.temp("load_unusable", statement("unusable"))
+    db.temp(
+        "load_unusable", statement("unusable"), ids=ids, columns=names(tables.quarantine.columns)
+    )
 
 
 def note_arriving(db: Session, ids: list[str], days: Collection[date] | None = None) -> None:
@@ -81,14 +83,14 @@ def for_new_batches(
     tables: Tables, db: Session, batches: list[Row], replaced: set[date], stamp: Row
 ) -> Plan:
     ids, days = [b["_batch_id"] for b in batches], {b["batch_day"] for b in batches}
-    note_published(db, ids, stamp)
+    _note_published(tables, db, ids, stamp)
     note_arriving(db, ids)
     return _plan(tables, db, ids, ids, days, replaced & days)
 
 
 def for_replay(tables: Tables, db: Session, ids: list[str], days: set[date], stamp: Row) -> Plan:
     """Rebuild these days from batches that are already published."""
-    note_published(db, [], stamp)
+    _note_published(tables, db, [], stamp)
     note_arriving(db, ids, days)
     return _plan(tables, db, ids, [], days, days)
 

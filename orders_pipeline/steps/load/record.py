@@ -11,7 +11,7 @@ from orders_pipeline.steps.load import unresolved
 from orders_pipeline.steps.load.plan import Plan
 from orders_pipeline.steps.outcome import Outcome
 from orders_pipeline.warehouse import Session, totals
-from orders_pipeline.warehouse.base import Row
+from orders_pipeline.warehouse.base import Row, names
 from orders_pipeline.warehouse.tables import LOADS
 from orders_pipeline.warehouse.totals import Totals
 
@@ -46,6 +46,13 @@ def enter(
         outcome.done[day]["fct_orders"] = {"rows": now[day].orders, **counts}
     db.run("delete from {ops}.loads where _batch_id in {ids}", ids=plan.ids)
     db.insert(LOADS, loads)
+    db.run("delete from {ops}.published_quarantine where _batch_id in {ids}", ids=plan.ids)
+    db.run(
+        """insert into {ops}.published_quarantine ({columns})
+        select {columns} from {ops}.quarantine where _batch_id in {ids}""",
+        columns=names(context.tables.quarantine.columns),
+        ids=plan.ids,
+    )
     db.run("update {ops}.batches set load_error = null where _batch_id in {ids}", ids=plan.ids)
     totals.record(db, {day: now[day] for day in plan.written_days}, sequence)
 

@@ -9,6 +9,7 @@ from orders_pipeline.steps.gate.overrides import Accepted
 from orders_pipeline.steps.load.plan import statement
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import Row
+from orders_pipeline.warehouse.meta import note_quarantine
 from orders_pipeline.warehouse.tables import UNRESOLVED, Tables
 
 
@@ -19,6 +20,7 @@ def refresh(tables: Tables, db: Session) -> set[date]:
     if Counter(map(whole, before)) != Counter(map(whole, now)):
         db.run("delete from {ops}.unresolved_orders")
         db.insert(UNRESOLVED, now)
+    note_quarantine(db)
     old, new = (Counter(map(itemgetter("order_day", "currency"), rows)) for rows in (before, now))
     return {day for day, _ in (old - new) + (new - old)}
 

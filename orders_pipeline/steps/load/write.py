@@ -15,7 +15,7 @@ from orders_pipeline.warehouse.tables import Shelf, Table, Tables
 def facts(tables: Tables, db: Session, plan: Plan) -> None:
     for shelf in tables.shelves if plan.replaced else ():
         for table in (shelf.orders, shelf.lines):
-            clear = "delete from {table} where order_day in {days}"
+            clear = "delete from {table} where order_day in {days} or order_day is null"
             db.run(clear, table=db.name(table), days=plan.replaced)
     changes = [move for move in plan.moves if move.changed]
     for shelf in tables.shelves:
