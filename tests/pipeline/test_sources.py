@@ -12,7 +12,7 @@ import yaml
 from orders_pipeline.demo.server import Reply
 from orders_pipeline.settings.load import parse_settings
 from orders_pipeline.sources.mapping import Mapper
-from tests.driver import D1, D2, D3, ROOT, order, orders
+from tests.driver import D1, D2, D3, ROOT, day_plus, order, orders
 from tests.servers.shops import RestShop, Shopify, WooCommerce, money
 from tests.unit.test_extract import fetch
 
@@ -470,3 +470,21 @@ def test_reconcile_wants_a_mended_record_and_allows_for_one_that_a_model_voids(p
     )
     pipeline.shop.put([order("bad")])
     assert "order bad: missing" in pipeline("reconcile", "--from", D1, "--to", D1, expect=1).out
+
+
+def test_a_total_that_its_parts_do_not_explain_warns_with_the_amount(pipeline, rest):
+    rest.add(1, D1, money={"cur": "eur", "total": 1440, "vat": 190})
+    assert "1 order(s) miss their total by EUR 2.5000" in pipeline.run().err
+    assert pipeline.rows("select total, other from marts.fct_orders") == [(Decimal("14.4"), 2.5)]
+
+
+def test_older_days_are_compared_in_turn_unless_they_are_out_of_reach(pipeline):
+    dates = [day_plus(pipeline.due, -back) for back in (22, 21, 20)]
+    pipeline.shop.put(order(day, day) for day in dates)
+    pipeline.backfill(dates[0], dates[-1])
+    pipeline.set(reconcile__rotation_requests=1, source__reach_days=23)
+    pipeline.server.listings.clear()
+    for _ in range(3):
+        assert pipeline.launch("reconcile_contents").success
+    asked = [query["created_since"][:10] for query in pipeline.server.listings]
+    assert asked == [dates[1], dates[2], dates[1]]
