@@ -36,14 +36,16 @@ def align(
             for key in step.asset_keys:
                 shown = set(map(date.fromisoformat, instance.get_materialized_partitions(key)))
                 _show(instance, key, unknown - shown - pending.get(step.name, set()))
-    not_green = sound & set(rebuilt) - _days_shown_as(chain, instance, set(rebuilt), "MATERIALIZED")
+    not_green = sound & set(rebuilt) - _days_shown_as(
+        chain, instance, lookup.EXPORTS, set(rebuilt), "MATERIALIZED"
+    )
     for step in (step for step in chain.steps if step.name != "models" and not_green):
         for key in step.asset_keys:
             _show(instance, key, not_green)
 
     # A real run is what turns a day red. It is refused at once, and opens the day's incident.
     wrong = {d for d in red | (facts - published) if d >= chain.settings.start_date} - under_way
-    if days := sorted(wrong - _days_shown_as(chain, instance, wrong, "FAILED")):
+    if days := sorted(wrong - _days_shown_as(chain, instance, lookup.FACTS, wrong, "FAILED")):
         chain.run(instance, days, "load", {tags.BACKFILL: "true"}, lambda _: None)
 
 
@@ -54,9 +56,9 @@ def _show(instance: dg.DagsterInstance, key: dg.AssetKey, days: set[date]) -> No
 
 
 def _days_shown_as(
-    chain: Chain, instance: dg.DagsterInstance, days: set[date], status: str
+    chain: Chain, instance: dg.DagsterInstance, asset: tuple[str, ...], days: set[date], status: str
 ) -> set[date]:
-    key = dg.AssetKey(chain.settings.dagster.key(*lookup.FACTS))
+    key = dg.AssetKey(chain.settings.dagster.key(*asset))
     partitions = chain.job.partitions_def
     if not (days and partitions):
         return set()

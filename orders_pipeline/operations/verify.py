@@ -38,8 +38,10 @@ def verify(context: Context, instance: dg.DagsterInstance, day: date) -> list[Fi
     exports = lookup.materializations(instance, context.settings, lookup.EXPORTS, day)
     finished = run and any(record.run_id == run.run_id for record in exports)
     state = f"{run.run_id[:8]} is {run.status.value.lower()}" if run else "none covers the day"
-    if exports and not exports[0].run_id and not (run and run.is_success):
-        finished, state = True, "the day was restored or restated"
+    record = instance.get_run_record_by_id(run.run_id) if run else None
+    began = record.create_timestamp.timestamp() if record else 0
+    if exports and exports[0].timestamp > began and not (finished or (run and run.is_success)):
+        finished, state = True, "the day has since been restored or restated"
     findings = [
         _finding("run", finished or (run and run.is_success), state, f"orders logs --date {day}")
     ]
