@@ -6,6 +6,7 @@ import socket
 import pytest
 from hypothesis import settings
 
+from orders_pipeline import errors
 from orders_pipeline.dbt import process
 from tests.driver import Pipeline
 from tests.servers import postgres as postgres_server
@@ -50,6 +51,7 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
         ORDERS_DBT_CACHE=str(shared_folder(tmp_path_factory) / "dbt-cache"),
     )
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(errors, "_secrets", set())  # one test's would be masked in the next
     resolve = socket.getaddrinfo
 
     def loopback_only(host, *args, **kwargs):

@@ -8,7 +8,7 @@ from orders_pipeline.alerts import wording
 from orders_pipeline.alerts.announce import announce, notices
 from orders_pipeline.alerts.incidents import Incident, Message, State
 from orders_pipeline.alerts.notify import incident_pass
-from orders_pipeline.errors import UsageError
+from orders_pipeline.errors import Cause, UsageError
 from orders_pipeline.runs.journal import Entry
 from orders_pipeline.settings import Settings
 
@@ -65,6 +65,8 @@ def _required(text: str, otherwise: str) -> str:
 
 def _choose(state: State, incident_id: str | None, several: bool) -> list[Incident]:
     chosen = [incident for incident in state.open if incident_id in (None, incident.id)]
+    if len(chosen) > 1 and not several:  # that one stays open for as long as the orders wait
+        chosen = [incident for incident in chosen if incident.cause != Cause.QUARANTINE]
     if not chosen or (len(chosen) > 1 and not several):
         listed = ", ".join(f"{incident.id} ({incident.key})" for incident in state.open)
         raise UsageError(f"name an open incident: {listed}" if listed else "no incident is open")

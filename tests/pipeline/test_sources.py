@@ -381,7 +381,7 @@ def mapped(record, **fields):
     } | fields
     given["source"]["lines"]["fields"] = {"quantity": "qty", "unit_price": "price"}
     mapper = Mapper(parse_settings(given).source)
-    return mapper.complete(mapper.order(record))
+    return mapper.complete({"lines": []} | mapper.order(record))
 
 
 @pytest.mark.parametrize(
