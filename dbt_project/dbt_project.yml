@@ -18,6 +18,10 @@ models:
     intermediate:
       +schema: staging
       +materialized: view
+    reporting:
+      +schema: reporting
+      +materialized: view
+      +persist_docs: {relation: true, columns: true}
 
 seeds:
   +schema: staging

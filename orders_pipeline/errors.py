@@ -27,6 +27,8 @@ class Cause(StrEnum):
     WAREHOUSE = "F5"
     SLOW = "F6"
     SOURCE = "source-down"
+    SETUP = "source-setup"
+    REPORTING = "reporting"
     LAKE = "lake-unwritable"
     LAKE_FILE = "lake-file"
     DAMAGE = "damage"

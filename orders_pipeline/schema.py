@@ -1,6 +1,6 @@
 """The declared schema. Typing, Parquet files, DDL, exports and the UI all derive from it.
 
-To take in a new source field, add one `Column` to `ORDER` or `LINE`.
+A source's `extra_fields` add columns to `ORDER` and `LINE`.
 """
 
 from dataclasses import dataclass
@@ -11,6 +11,9 @@ STATUSES = ("pending", "paid", "shipped", "delivered", "cancelled", "refunded")
 SPELLINGS = {"canceled": "cancelled"}
 # A version in which the shop itself says that the order does not count: trashed, or a test.
 DELETED = "deleted"
+# The forms of text that are taken for a number and for a time.
+NUMBER = r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?\s*"
+TIME = r"(19|20)\d\d-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d(:?\d\d)?)"
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,14 @@ CUSTOMER = (
     Column("name", "text", "The customer's name.", width=1024),
     Column("country", "text", "The customer's country."),
 )
+PRODUCT_ID = Column("product_id", "text", "The shop's id of the product.")
+VARIANT_ID = Column("variant_id", "text", "The shop's id of its variant.")
+# Not every source, and not every project's own staging model, has these.
+LINE_DETAILS = (
+    Column("line_discount", "decimal", "Its share of the order's discount, if the shop says."),
+    PRODUCT_ID,
+    VARIANT_ID,
+)
 LINE = (
     Column("line_id", "text", "Unique within its order.", required=True),
     Column("sku", "text", "May be null, or missing from the catalogue."),
@@ -61,15 +72,49 @@ LINE = (
     Column("quantity", "decimal", "May be fractional; negative on a credit note."),
     Column("unit_price", "decimal", "The price of one."),
     Column("amount", "decimal", "The line's share of the subtotal.", required=True),
+    *LINE_DETAILS,
+)
+
+# A dated change of an order. What it charged is within the order's `total`, and what it refunded is
+# within the order's `refunded`.
+ADJUSTMENT_KINDS = ("refund", "return", "exchange", "edit")
+ADJUSTMENT_ID = Column("adjustment_id", "text", "Unique within its order.", required=True)
+ADJUSTMENT = (
+    ADJUSTMENT_ID,
+    Column("kind", "text", f"One of {', '.join(ADJUSTMENT_KINDS)}.", 16, default="'refund'"),
+    Column("adjusted_at", "timestamp", "When it happened, in UTC."),
+    Column("refunded", "decimal", "All that it gave back.", required=True),
+    Column("refunded_tax", "decimal", "The tax within that."),
+    Column("refunded_shipping", "decimal", "The shipping within that."),
+    Column("refunded_other", "decimal", "The fees and tips within that."),
+    money("charged_subtotal", "What an edit or exchange added to the order's subtotal."),
+    money("charged_discount", "What it added to the discount."),
+    money("charged_tax", "What it added to the tax."),
+    money("charged_shipping", "What it added to the shipping."),
+    money("charged_other", "What it added to the fees and tips."),
+)
+ADJUSTMENT_DATING = (
+    Column("adjustment_day", "date", "The day it happened, in the shop's zone."),
+    Column("is_estimated", "boolean", "The shop gave no date, so it has the order's `updated_at`."),
+)
+ADJUSTMENT_LINE = (
+    Column("line_id", "text", "The order's line that it changed."),
+    money("returned_quantity", "How many came back."),
+    money("returns", "Their value, after discounts and before tax."),
+    money("charged_quantity", "How many an edit or exchange added."),
+    money("charged_amount", "What that added to the line's amount."),
+    money("charged_discount", "What that added to the line's discount."),
 )
 PRODUCT = (
-    Column("sku", "text", "The product's key.", required=True),
+    Column("sku", "text", "Its current SKU."),
     Column("name", "text", "Its current name.", width=1024),
     Column("category", "text", "Its current category.", width=1024),
+    PRODUCT_ID,
+    VARIANT_ID,
 )
 
 # Keys of other things. One that does not fit becomes null: cut, it could match another.
-REFERENCES = ("customer_id", "sku")
+REFERENCES = ("customer_id", "sku", "product_id", "variant_id", "line_id")
 
 ORDER_DAY = Column("order_day", "date", "The day it was placed, in the shop's zone.")
 BATCH_ID = Column("_batch_id", "text", "The fetch of one day that brought this row.", width=64)
@@ -95,11 +140,15 @@ NOTES = (
 )
 
 
-def staged_files(order: tuple[Column, ...]) -> dict[str, tuple[Column, ...]]:
-    """The columns of each kind of staged Parquet file, given the order's own columns."""
+def staged_files(
+    order: tuple[Column, ...], line: tuple[Column, ...]
+) -> dict[str, tuple[Column, ...]]:
+    """The columns of each kind of staged Parquet file, given those of an order and of a line."""
     return {
         "orders": (*order, *CUSTOMER, ORDER_DAY, *ORIGIN, *NOTES),
-        "order_lines": (ORDER_ID, *LINE, *ORIGIN),
+        "order_lines": (ORDER_ID, *line, *ORIGIN),
+        "adjustments": (ORDER_ID, *ADJUSTMENT, *ADJUSTMENT_DATING, *ORIGIN),
+        "adjustment_lines": (ORDER_ID, ADJUSTMENT_ID, *ADJUSTMENT_LINE, *ORIGIN),
         "products": (*PRODUCT, *ORIGIN),
         "quarantine": (ORDER_ID, REASON, *ORIGIN, *UNUSABLE_VERSION),
     }

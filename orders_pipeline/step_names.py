@@ -2,7 +2,9 @@
 
 from typing import Literal, get_args
 
-StepName = Literal["extract", "stage", "transform", "quality", "load", "report", "export", "models"]
+StepName = Literal[
+    "extract", "stage", "transform", "quality", "load", "report", "export", "reporting", "models"
+]
 STEPS: tuple[StepName, ...] = get_args(StepName)
 
 

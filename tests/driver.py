@@ -234,7 +234,9 @@ class Pipeline:
 
     def lose_warehouse(self):
         if self.direct_url:
-            self.execute("drop schema if exists raw, staging, marts, ops, audit, other cascade")
+            self.execute(
+                "drop schema if exists raw, staging, marts, ops, audit, reporting, other cascade"
+            )
         else:
             (self.home / "warehouse.duckdb").unlink()
 

@@ -8,6 +8,8 @@ sources:
         description: One row per usable record of a batch.
       - name: order_lines
         description: One row per line of such a record.
+      - name: adjustments
+        description: One row per dated change that such a record lists.
       - name: products
         description: The newest catalogue.
 
@@ -19,6 +21,10 @@ sources:
         description: One row per order, in its newest version.
       - name: fct_order_lines
         description: One row per line of that version.
+      - name: fct_adjustments
+        description: One row per refund, return, exchange or edit of that version.
+      - name: fct_adjustment_lines
+        description: One row per line that such a change names.
       - name: dim_customers
         description: One row per customer.
       - name: dim_products
@@ -30,6 +36,24 @@ sources:
     tables:
       - name: loads
         description: One row per published batch.
+        # A day with no orders adds no facts, so their freshness is that of the loads.
+        config:
+          loaded_at_field: _load_ts
+          freshness:
+            warn_after: {count: 26, period: hour}
+            error_after: {count: 50, period: hour}
+      - name: restatements
+        description: One row per change that a load made to a published day.
+      - name: published_quarantine
+        description: One row per unusable record of a published batch.
+      - name: held_orders
+        description: Orders that wait for their day, or for a usable version.
+      - name: held_order_lines
+        description: Their lines.
+      - name: held_adjustments
+        description: Their dated changes.
+      - name: held_adjustment_lines
+        description: The lines of those.
       - name: touched_days
         description: One row per load and date whose facts it changed.
       - name: unresolved_orders

@@ -18,5 +18,13 @@ data_tests:
     description: Every status is one that the report knows.
   - name: refunds_within_total
     description: No more is refunded than a positive total, and no less than nothing.
+  - name: refunds_add_up
+    description: The refunds that an order lists come to no more than its `refunded`.
   - name: sku_is_in_catalogue
     description: Every SKU is in the newest catalogue, where the source has one.
+
+  # These read all of history, so runs leave them out: orders dbt test --select tag:orders_audit
+  - name: reports_agree
+    description: Over all time, sales_report's net is daily_sales' total.
+  - name: products_add_up_to_their_day
+    description: On every day, product_sales has the net sales of daily_sales.

@@ -34,6 +34,8 @@ ADVICE = {
     Cause.WAREHOUSE: Advice("F5 Warehouse load", "dba", "Bring the warehouse back"),
     Cause.SLOW: Advice("F6 Slow or hung run", "devops", "Once the cause is gone"),
     Cause.SOURCE: Advice("Source down", "api_team", "Wait for the source to answer properly"),
+    Cause.SETUP: Advice("Source set-up", "lead", "Mend the setting or the shop, as the error says"),
+    Cause.REPORTING: Advice("Reporting schema", "dba", "Give it a schema of its own"),
     Cause.LAKE: Advice("Lake unwritable", "devops", "Restore space or access"),
     Cause.LAKE_FILE: Advice("A lake file is lost", "devops", "Check that the source is up"),
     Cause.DAMAGE: Advice("Damaged warehouse", "dba", "Once that has finished"),
@@ -113,6 +115,7 @@ def recovery(settings: Settings, incident: Incident) -> list[tuple[str, list[str
     first = {
         Cause.GATE: ("See the failing orders", [f"failures --date {dates[0]}"] * gated),
         Cause.SLOW: ("If it is stuck, not just slow", ["stop", "resume"]),
+        Cause.SETUP: ("See what the source answers", [f"preview --date {dates[0]}"]),
         Cause.LATE: ("Check the daemon and the rest", ["doctor"]),
         Cause.UNKNOWN: ("Read the log", [f"logs --date {dates[0]}"]),
     }

@@ -75,7 +75,7 @@ def cut_short(
     entry = Entry("failed", at, job, days, run.run_id, text, cause, backfill=tags.is_backfill(run))
     done = {e.step for e in journal.of_run(instance, settings, run.run_id) if e.kind == "done"}
     if days and "export" in done:
-        entry.step = "models"
+        entry.step = "models" if "reporting" in done else "reporting"
     elif days:
         entry.step, entry.resume_from = "export", "extract"
         entry.wrong_data = tags.REPAIR in run.tags

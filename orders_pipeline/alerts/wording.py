@@ -43,6 +43,8 @@ def impact(incident: Incident) -> str:
         return "The chain's own loads are not affected by this alone."
     if steps == {"models"}:
         return "Facts, report and exports are right; only the added models are stale."
+    if _failed_steps(incident) and steps == {"reporting"}:
+        return "Facts, report and exports are right; only the `reporting` views are not in place."
     if _failed_steps(incident) and steps <= {"report", "export"}:
         return "The facts are right; the exports are stale, and so is the report if it failed."
     if stale:

@@ -29,7 +29,9 @@ def restore_all(
         )
         return
     sweep.note(instance, context, [])
-    for step in ("report", "export") if restored.days else ():  # a run may have failed at them
+    for step in (
+        ("report", "export", "reporting") if restored.days else ()
+    ):  # a run may have failed at them
         done = Entry("done", context.clock(), step, sorted(restored.days))
         journal.write(instance, context.settings, done)
     align(chain, instance, context, restored.days)

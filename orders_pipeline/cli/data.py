@@ -7,7 +7,8 @@ import click
 from orders_pipeline import days
 from orders_pipeline.cli import shared
 from orders_pipeline.cli.shared import command, context_of, print_json, print_table, show
-from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.errors import Cause, Problem, UsageError
+from orders_pipeline.money import in_words
 from orders_pipeline.operations.choosing import parse_day
 
 if TYPE_CHECKING:
@@ -101,13 +102,16 @@ def status(settings: "Settings", first: str | None, last: str | None, as_json: b
 @command()
 @click.argument("query")
 @shared.as_json
-def sql(settings: "Settings", query: str, as_json: bool) -> None:
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe in a spreadsheet.")
+def sql(settings: "Settings", query: str, as_json: bool, as_csv: bool) -> None:
     """Run one read-only query."""
     from orders_pipeline.warehouse import open_warehouse
 
+    if as_json and as_csv:
+        raise UsageError("give either --json or --csv")
     columns, rows = open_warehouse(settings, shared.say).query(query)
     if not as_json:
-        return print_table(columns, rows)
+        return (shared.print_csv if as_csv else print_table)(columns, rows)
     keys = [
         name if name not in columns[:n] else f"{name}_{n + 1}" for n, name in enumerate(columns)
     ]
@@ -118,7 +122,7 @@ def sql(settings: "Settings", query: str, as_json: bool) -> None:
 @click.argument("args", nargs=-1, required=True, type=click.UNPROCESSED)
 def dbt(settings: "Settings", args: tuple[str, ...]) -> int:
     """Run dbt with the right profile, under the write lock."""
-    from orders_pipeline.warehouse.meta import VIEWS, set_meta
+    from orders_pipeline.warehouse.meta import REPORTING_VIEWS, VIEWS, set_meta
 
     if {"--version", "-V"} & set(args):  # dbt would ask the package index
         from importlib.metadata import version
@@ -131,7 +135,7 @@ def dbt(settings: "Settings", args: tuple[str, ...]) -> int:
         return min(context.dbt.by_hand(args, None), 1)
     with context.ready_warehouse.writing() as db:
         status = context.dbt.by_hand(args, context.warehouse)
-        set_meta(db, {VIEWS: ""})  # they may now be built from other SQL
+        set_meta(db, {VIEWS: "", REPORTING_VIEWS: ""})  # they may now be built from other SQL
     return min(status, 1)
 
 
@@ -166,7 +170,8 @@ def print_failures(found: "Failures") -> None:
         show(f"…and {len(found.rows) - ROWS_SHOWN:,} more; --json lists all.")
     if found.money:
         show(
-            "Money involved: " + ", ".join(f"{code} {total}" for code, total in found.money.items())
+            "Money involved: "
+            + ", ".join(in_words(total, code) for code, total in found.money.items())
         )
 
 

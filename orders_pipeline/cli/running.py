@@ -1,5 +1,6 @@
 """Commands that run the chain."""
 
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
 import click
@@ -8,6 +9,7 @@ from orders_pipeline.cli import shared
 from orders_pipeline.cli.launch import launch
 from orders_pipeline.cli.shared import command, context_of, show
 from orders_pipeline.days import describe
+from orders_pipeline.money import at_its_places
 from orders_pipeline.operations.choosing import DAY_HELP, parse_day, parse_span
 from orders_pipeline.step_names import STEPS
 
@@ -169,7 +171,10 @@ def _print_comparison(results: "list[DayComparison]") -> None:
     for result in (result for result in results if result.differing and result.published):
         show(f"\n{result.day}")
         for currency, sums in result.totals.items():
-            source, here = (sums.get(f"{side}_total", "0") for side in ("source", "warehouse"))
+            source, here = (
+                at_its_places(Decimal(sums.get(f"{side}_total", 0)), currency)
+                for side in ("source", "warehouse")
+            )
             show(f"  {currency} total: {source} in the source, {here} here")
         for order in result.orders[:20]:
             show(f"  order {order['order_id']}: {order['difference']}")

@@ -26,7 +26,8 @@ PREVIEW_DAYS, ORDERS_SHOWN = 30, 10
 @click.command()
 @click.option("--source", "kind", type=click.Choice(KINDS), help="The kind of shop.")
 @click.option("--dbt", "with_dbt", is_flag=True, help="Start a dbt project here, to add models.")
-def init(kind: str | None, with_dbt: bool) -> None:
+@click.option("--timezone", "zone", help="The zone in which the shop's days begin.")
+def init(kind: str | None, with_dbt: bool, zone: str | None) -> None:
     """Write a commented orders.yaml, a dbt project of your own, or both."""
     path = Path(os.environ.get("ORDERS_CONFIG") or "orders.yaml")
     if with_dbt:
@@ -34,11 +35,19 @@ def init(kind: str | None, with_dbt: bool) -> None:
     if kind or not with_dbt:
         _refuse_existing(path)
         kind = kind or click.prompt("Which source", type=click.Choice(KINDS))
-        path.write_text("\n".join((TEMPLATES / f"{n}.yaml").read_text() for n in (kind, "common")))
+        text = "\n".join((TEMPLATES / f"{name}.yaml").read_text() for name in (kind, "common"))
+        path.write_text(_with_zone(text, zone) if zone else text)
         secret = "ORDERS_SOURCE__CLIENT_SECRET"
         show(f"Wrote {path}. Fill it in, put {secret} in .env, then: orders preview")
     if with_dbt:
         _start_dbt_project(path)
+
+
+def _with_zone(text: str, zone: str) -> str:
+    from orders_pipeline.settings.load import parse_settings
+    from orders_pipeline.settings.values import CHOOSE_ZONE
+
+    return text.replace(CHOOSE_ZONE, parse_settings({"timezone": zone}).timezone)
 
 
 def _refuse_existing(path: Path) -> None:
@@ -76,18 +85,19 @@ def _settings_in(text: bytes) -> dict[str, object] | None:
     return document if isinstance(document, dict) else None
 
 
-@command()
+@command(finds_zone=True)
 @click.option("--date", "day", help=f"{DAY_HELP}. Default: the last {PREVIEW_DAYS} days.")
 @shared.as_json
-def preview(settings: "Settings", day: str | None, as_json: bool) -> int:
+def preview(settings: "Settings", day: str | None, as_json: bool, needs_zone: bool = False) -> int:
     """Fetch one page and show how it maps. Writes nothing."""
     from orders_pipeline.operations.preview import preview as look
     from orders_pipeline.sources import connected_source
 
     now = utc_now()
     last = parse_day(settings, day, runnable=False) if day else now.astimezone(settings.zone).date()
+    first = last if day else last - PREVIEW_DAYS * ONE_DAY
     with connected_source(settings) as source:
-        result = look(settings, source, last if day else last - PREVIEW_DAYS * ONE_DAY, last, now)
+        result = look(settings, source, first, last, now, needs_zone)
     if as_json:
         shared.print_json(result)
         return int(bool(result.problems))

@@ -1,17 +1,21 @@
 """Options and output that the commands have in common."""
 
+import csv
 import dataclasses
 import functools
 import getpass
 import json
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from orders_pipeline.errors import UsageError
+from orders_pipeline.money import at_its_places
 from orders_pipeline.operations.choosing import DAY_HELP
 
 if TYPE_CHECKING:
@@ -21,6 +25,8 @@ if TYPE_CHECKING:
     from orders_pipeline.settings import Settings
     from orders_pipeline.steps.context import Context
 
+FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 one_day = click.option("--date", "day", help=f"{DAY_HELP}. Default: the day that is due.")
 first_day = click.option("--from", "first", required=True, help=f"{DAY_HELP}.")
@@ -28,16 +34,25 @@ last_day = click.option("--to", "last", required=True, help="The last day, inclu
 
 
 def command(
-    name: str | None = None, **options: Any
+    name: str | None = None, *, finds_zone: bool = False, **options: Any
 ) -> Callable[[Callable[..., Any]], click.Command]:
-    """A command that is handed the settings, once `--env` has been checked against them."""
+    """A command that is handed the settings, once `--env` has been checked against them.
+
+    One that `finds_zone` runs before a zone is chosen, in UTC, and is told so by `needs_zone`.
+    """
 
     def decorate(function: Callable[..., Any]) -> click.Command:
         @functools.wraps(function)
         def with_settings(env: str | None, **arguments: Any) -> Any:
             from orders_pipeline.settings import load_settings
+            from orders_pipeline.settings.values import ZoneNotChosen
 
-            settings = load_settings()
+            try:
+                settings = load_settings()
+            except ZoneNotChosen:
+                if not finds_zone:
+                    raise
+                settings, arguments["needs_zone"] = load_settings(timezone="UTC"), True
             wanted = env or click.get_current_context().find_root().params["env"]
             if wanted and wanted != settings.env:
                 raise UsageError(
@@ -54,7 +69,10 @@ def command(
 
 
 def say(message: str) -> None:
-    click.echo(printable(message), err=True)
+    from tqdm import tqdm
+
+    with tqdm.external_write_mode(sys.stderr, nolock=True):  # above any progress bar
+        click.echo(printable(message), err=True)
 
 
 def printable(text: str) -> str:
@@ -103,9 +121,34 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         all(value is None or not isinstance(value, str | date) for value in column)
         for column in zip(*cells, strict=True)
     ]
-    text = [["" if value is None else str(value) for value in row] for row in cells]
+    text = [_as_texts(headers, row) for row in cells]
     align = ["right" if is_number else "left" for is_number in numeric]
     show(tabulate(text, headers, disable_numparse=True, colalign=align or None))
+
+
+def _as_texts(headers: Sequence[str], row: Sequence[Any]) -> list[str]:
+    """Beside a currency, amounts have its places."""
+    currency = dict(zip(headers, row, strict=True)).get("currency")
+
+    def text(header: str, value: Any) -> str:
+        if isinstance(value, Decimal) and "quantity" in header:
+            return f"{value.normalize():f}"
+        if isinstance(value, Decimal) and isinstance(currency, str) and value.is_finite():
+            return at_its_places(value, currency)
+        return "" if value is None else str(value)
+
+    return list(map(text, headers, row))
+
+
+def print_csv(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """A spreadsheet would run text that starts like a formula, so such text gets an apostrophe."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return "'" * bool(FORMULA.match(value)) + printable(value.replace("\r\n", "\n"))
+        return f"{value:f}" if isinstance(value, Decimal) else value
+
+    csv.writer(sys.stdout, lineterminator="\n").writerows(map(cell, r) for r in (headers, *rows))
 
 
 def print_findings(findings: Sequence["Finding"], as_json: bool) -> int:

@@ -17,7 +17,9 @@ from orders_pipeline.settings.model import shipped
 PACKAGE = "orders_pipeline"
 NOT_SOURCE = {"target", "logs", "__pycache__", "venv", "node_modules"}  # beside dbt_project.yml
 # The pipeline sets these on dbt's command line, where they would silently beat a project's own.
-VARIABLES = r"days|batch_ids|load_id|source_has_lines|(raw|staging|marts|ops|audit)_schema"
+VARIABLES = (
+    r"days|batch_ids|load_id|source_has_lines|(raw|staging|marts|ops|audit|reporting)_schema"
+)
 MACRO = re.compile(rb"{%-?\s*(macro|test|materialization)\s+(\w+)")
 Files = dict[str, bytes]  # by path within the project
 

@@ -14,8 +14,18 @@ from orders_pipeline.settings import Settings
 from orders_pipeline.step_names import StepName
 from orders_pipeline.warehouse.tables import Table, Tables
 
-PUBLISHED_FROM = ("int_orders_dedup", "int_order_lines_dedup")
+# The model that the load reads, for each kind of staged file.
+PUBLISHED_AS = {"orders": "int_orders_dedup", "order_lines": "int_order_lines_dedup"}
 REPORT = "sales_report"
+# Under these names they clash with no project's own `orders`. Their aliases have no prefix.
+REPORTING = tuple(
+    f"reporting_{name}"
+    for name in (
+        *("orders", "order_lines", "adjustments", "adjustment_lines", "daily_sales"),
+        *("product_sales", "customers", "cohorts", "restatements"),
+    )
+)
+ON_DEMAND = "orders_audit"  # a tag
 # The gate's own checks, whose names no dbt test may share.
 OWN_CHECKS = (
     *("source_count", "schema", "no_new_fields", "quarantine_share", "nothing_quarantined"),
@@ -46,6 +56,7 @@ class Node(msgspec.Struct):
     description: str = ""
     raw_code: str = ""
     columns: dict[str, Any] = {}
+    tags: list[str] = []
     alias: str = ""
     identifier: str = ""  # a source's table
     attached_node: str | None = None
@@ -108,7 +119,9 @@ class Graph:
         """The chain builds what the gate and the report need. The rest holds up neither."""
         if node.id in self._needed_by_gate:
             return "transform"
-        return "report" if node.id in self._lineage_of([REPORT]) else "models"
+        if node.id in self._lineage_of([REPORT]):
+            return "report"
+        return "reporting" if node.id in self._lineage_of(REPORTING) else "models"
 
     def _test_step(self, test: Node) -> StepName:
         on_staging_alone = self._reads_staging(test) and not self._reads_marts(test)
@@ -166,11 +179,13 @@ class Graph:
 
     @cached_property
     def _tests(self) -> list[Node]:
-        return [node for node in self.nodes.values() if node.kind == "test"]
+        """Those that runs take care of. The others read all of history, and are run by hand."""
+        tests = (node for node in self.nodes.values() if node.kind == "test")
+        return [test for test in tests if ON_DEMAND not in test.tags]
 
     @cached_property
     def _feeds_the_facts(self) -> set[str]:
-        return self._lineage_of(PUBLISHED_FROM)
+        return self._lineage_of(PUBLISHED_AS.values())
 
     @cached_property
     def _needed_by_gate(self) -> set[str]:

@@ -83,8 +83,11 @@ class Project:
 
     def variables(self, **of_this_run: Any) -> str:
         schemas = {f"{role}_schema": name for role, name in self.settings.schemas}
-        has_lines = {"source_has_lines": self.settings.source.has_lines}
-        return json.dumps(schemas | has_lines | rules.DBT_VARIABLES | of_this_run, default=str)
+        shop = {
+            "source_has_lines": self.settings.source.has_lines,
+            "orders_timezone": self.settings.timezone,
+        }
+        return json.dumps(schemas | shop | rules.DBT_VARIABLES | of_this_run, default=str)
 
     def profiles_dir(self) -> Path:
         target = self._warehouse.dbt_target() | {"schema": self.settings.schemas.marts}

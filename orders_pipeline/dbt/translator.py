@@ -12,7 +12,7 @@ from dagster_dbt import (
     build_dbt_asset_specs,
 )
 
-from orders_pipeline.dbt.graph import Node
+from orders_pipeline.dbt.graph import REPORTING, Node
 from orders_pipeline.dbt.project import Project
 
 Props = Mapping[str, Any]
@@ -46,7 +46,9 @@ class Translator(DagsterDbtTranslator):
         if node.kind == "source" or "asset_key" in node.config.meta.get("dagster", {}):
             return super().get_asset_key(dbt_resource_props)
         roles = {name: role for role, name in self._ours.schemas}
-        name = node.alias if dbt_resource_props.get("version") else node.name
+        name = (
+            node.alias if dbt_resource_props.get("version") or node.name in REPORTING else node.name
+        )
         return dg.AssetKey(self._ours.dagster.key(roles.get(node.schema, node.schema), name))
 
     def get_group_name(self, dbt_resource_props: Props) -> str:
@@ -81,10 +83,10 @@ class Translator(DagsterDbtTranslator):
         self, asset_spec: dg.AssetSpec, manifest: Props, unique_id: str, project: Any
     ) -> dg.AssetCheckSpec | None:
         """For `@dbt_assets`, which has the added models and the tests that follow them."""
-        test = self._graph.nodes[unique_id]
+        if (test := self._graph.nodes[unique_id]) not in self._graph.tests("models"):
+            return None
         spec = self.check_of(test)
-        is_its_own = spec.asset_key == asset_spec.key and test in self._graph.tests("models")
-        return spec if is_its_own else None
+        return spec if spec.asset_key == asset_spec.key else None
 
     def check_of(self, test: Node) -> dg.AssetCheckSpec:
         parents = [p for p in self._graph.parents(test) if not self._hides(test, p)]

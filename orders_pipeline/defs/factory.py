@@ -21,6 +21,7 @@ from orders_pipeline.defs import (
     quality,
     reconcile,
     report,
+    reporting,
     schedules,
     sensors,
     stage,
@@ -32,7 +33,7 @@ from orders_pipeline.errors import UsageError
 from orders_pipeline.runs.lookup import CHAIN_JOB
 from orders_pipeline.settings import Settings
 
-PAGES = (extract, stage, transform, quality, load, report, export)
+PAGES = (extract, stage, transform, quality, load, report, export, reporting)
 JOB_DESCRIPTION = (
     "Extract to export. A backfill from this page has a run for each day, because Dagster counts "
     "a job's backfill by run. For many days, materialize from Lineage: it is many times faster."

@@ -1,7 +1,7 @@
 """How batches lie in the lake. A manifest is written last, so it marks a finished step.
 
 raw/day=D/batch=B/      orders-N.json.zst, products-N.json.zst, manifest.json
-staged/day=D/batch=B/   {orders,order_lines,products,quarantine}-N.parquet, manifest.json
+staged/day=D/batch=B/   KIND-N.parquet for each kind in schema.staged_files, manifest.json
 """
 
 import re
@@ -65,6 +65,7 @@ class StagedBatch(msgspec.Struct):
     quarantined: int
     without_id: int
     fields: dict[str, bool]  # every key seen, and whether all of its parents had it
+    adjustments: int = 0  # with their lines
     staged_by: str = ""  # the run
     format: int = FORMAT
 

@@ -6,7 +6,8 @@ ledger/loads/BATCH.SEQ.json     one per published batch and load
 ledger/overrides/TIME.BATCH.json
 ledger/incidents/ENV.json       a copy of the open incidents, should Dagster's database be lost
 
-Records are written after the warehouse has committed, and are never changed or pruned.
+Records are written after the warehouse has committed, and are never pruned. Only a restore writes
+one again, if it cannot be read.
 """
 
 import re
@@ -40,6 +41,7 @@ class Load(msgspec.Struct):
     days: list[Row]  # of ops.days, as this load left them
     quarantine: list[Row]  # of ops.published_quarantine
     staged: StagedBatch | None  # None if its files were gone by the time this was written
+    restatements: list[Row] = []  # of ops.restatements
 
 
 def read(lake: Lake, key: str, kind: type[T]) -> T | None:

@@ -1,24 +1,28 @@
 """Fetch one page and show how it maps, without storing anything."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from datetime import date, datetime
-from itertools import count
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zoneinfo import ZoneInfo
 
-from orders_pipeline import schema
+from orders_pipeline import rules, schema
 from orders_pipeline.days import bounds
 from orders_pipeline.errors import Problem
-from orders_pipeline.rules import sum_of_parts
+from orders_pipeline.money import at_its_places, in_words
 from orders_pipeline.settings import Settings
-from orders_pipeline.sources import Source, Window
+from orders_pipeline.sources import Page, Source, Window
+from orders_pipeline.sources.mapping import Keys
 from orders_pipeline.steps.extract.windows import check_window
-from orders_pipeline.steps.stage.shapes import Shaper
-from orders_pipeline.steps.stage.typing import target_of, type_orders, write_records
-from orders_pipeline.warehouse import Session
+from orders_pipeline.steps.stage.chunks import Gatherer
+from orders_pipeline.steps.stage.typing import Typist
+from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import Row
 from orders_pipeline.warehouse.duckdb import scratch_engine
+
+LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass
@@ -30,109 +34,143 @@ class Preview:
     notes: list[str] = field(default_factory=list)
 
 
-def preview(settings: Settings, source: Source, first: date, last: date, now: datetime) -> Preview:
-    edges = (
-        bounds(first, settings.zone)[0],
-        min(bounds(last, settings.zone)[1], now.replace(microsecond=0)),
-    )
-    window = Window(*edges) if source.filters_updated else Window(None, None, *edges)
+def preview(
+    settings: Settings, source: Source, first: date, last: date, now: datetime, needs_zone: bool
+) -> Preview:
+    start, end = bounds(first, settings.zone)[0], bounds(last, settings.zone)[1]
+    window = _window(source, start, min(end, now.replace(microsecond=0)))
     page = next(source.pages(window))
     result = Preview(page.total, source.lost_checks())
-    try:
-        check_window(source, window, page)
-    except Problem as problem:
-        result.problems.append(str(problem))
-    paging = source.settings.paging
-    if (
-        (page.total or 0) > len(page.ids)
-        and page.next is None
-        and paging.type not in ("offset", "page")
-    ):
-        result.problems.append(
-            "the source counts more orders, but no next page was found; check source.paging"
-        )
-    if page.total is None and page.next is None and paging.type not in ("offset", "page"):
-        result.notes.append(
-            f"no next page was found; if the shop has over {len(page.ids)} orders "
-            "in this window, check source.paging"
-        )
-    shaper = Shaper(source)
-    if not (records := shaper.orders(page.body)):
+    _check_zone(result, settings, source, needs_zone)
+    _check_listing(result, source, window, page)
+    if not (records := source.orders(page.body)):
         result.problems.append(
             f"no orders from {first} to {last}; try --date with a day that has some"
         )
         return result
-    result.problems += _absent(source, shaper.fields)
+    gatherer = Gatherer()
+    gatherer.add(source.mapper.map_orders(records), page.fetched_at)
+    result.problems += _absent(source, gatherer.keys)
     with (
         TemporaryDirectory() as home,
         scratch_engine(settings.model_copy(update={"home": Path(home)})) as (db, folder),
     ):
-        file = folder / "page.json"
-        write_records(file, records, count(), page.fetched_at)
-        counts = type_orders(db, settings, file, "preview", None)
-        result.orders = _read_orders(db, file)
-        if counts.rows.get("quarantine"):
-            unusable = db.rows("from {file}", file=target_of(file, "quarantine"))
-            result.problems += [f"order {row['order_id']}: {row['reason']}" for row in unusable]
+        files = Typist(settings, source.mapper, folder, "preview").orders(db, gatherer.take()).files
+        result.orders = _read_orders(db, files)
+        unusable = _rows(db, files, "quarantine")
+        result.problems += [f"order {row['order_id']}: {row['reason']}" for row in unusable]
     _judge(result, source)
     return result
 
 
-def _absent(source: Source, fields: dict[str, bool]) -> list[str]:
-    mapped = [name for name in source.mapper.rules if not name.startswith("customer_")]
-    wanted = dict.fromkeys([*(c.name for c in schema.ORDER if c.required), *mapped])
-    for name in (name for name in source.mapper.rules if name.startswith("customer_")):
-        child = "customer." + (name if name == "customer_id" else name.removeprefix("customer_"))
-        wanted[child if "customer.customer_id" in fields else "customer"] = None
-    if lines := source.settings.lines:
-        has_some = any(name.startswith("lines.") for name in fields)
-        wanted |= dict.fromkeys(
-            [f"lines.{name}" for name in lines.fields] if has_some else ["lines"]
+def _window(source: Source, start: datetime, end: datetime) -> Window:
+    """With both filters, if a run would send both."""
+    if not source.filters_updated:
+        return Window(created_since=start, created_before=end)
+    changed = Window(updated_since=start, updated_before=end)
+    sends_both = source.filters_created and not source.settings.window.one_at_a_time
+    return replace(changed, created_since=LONG_AGO, created_before=end) if sends_both else changed
+
+
+def _check_zone(result: Preview, settings: Settings, source: Source, needs_zone: bool) -> None:
+    zone = source.zone()
+    if needs_zone and not zone:
+        result.problems.append(
+            "the source does not say in which zone the shop's days begin; set `timezone` to one "
+            "such as Europe/Berlin. It cannot be changed once orders are loaded"
         )
+    elif zone and (needs_zone or not _is_alike(zone, settings.timezone)):
+        text = (
+            f"the shop's days begin in {zone}; to match its reports, set `timezone: {zone}`. "
+            "It cannot be changed once orders are loaded"
+        )
+        is_deliberate = settings.timezone != "UTC"
+        (result.notes if is_deliberate else result.problems).append(text)
+
+
+def _is_alike(one: str, other: str) -> bool:
+    seasons = [datetime(date.today().year, month, 15) for month in range(1, 13)]
+    return all(ZoneInfo(one).utcoffset(day) == ZoneInfo(other).utcoffset(day) for day in seasons)
+
+
+def _check_listing(result: Preview, source: Source, window: Window, page: Page) -> None:
+    try:
+        check_window(source, window, page)
+    except Problem as problem:
+        result.problems.append(str(problem))
+    if page.next is not None or source.settings.paging.type in ("offset", "page"):
+        return
+    if (page.total or 0) > len(page.ids):
+        result.problems.append(
+            "the source counts more orders, but no next page was found; check source.paging"
+        )
+    if page.total is None and not page.is_flagged_last:
+        result.notes.append(
+            f"no next page was found; if the shop has over {len(page.ids)} orders "
+            "in this window, check source.paging"
+        )
+
+
+def _absent(source: Source, keys: Keys) -> list[str]:
+    mapper, wanted = source.mapper, []
+    for key, each in mapper.fields.items():
+        parent = key.rpartition(".")[0]
+        is_mapped = each.rule.places and not each.is_native
+        if parent.startswith("refunds") or not (is_mapped or each.column.required):
+            continue
+        has_children = any(name.startswith(f"{parent}.") for name in keys)
+        wanted.append(parent if parent and not has_children else key)
+    wanted += mapper.promised_amounts
     return [
-        f"{name}: no record has `{source.mapper.source_path(name)}`"
-        for name in wanted
-        if name not in fields
+        f"{key}: no record has `{mapper.source_path(key)}`"
+        for key in dict.fromkeys(wanted)
+        if key not in keys and (key != "lines" or source.settings.has_lines)
     ]
 
 
-def _read_orders(db: Session, file: Path) -> list[Row]:
+def _rows(db: Session, files: dict[str, Path], kind: str, more: str = "") -> list[Row]:
+    query = "select *, {more} from {file} order by _record"
+    return db.rows(query, more=Sql(more), file=files[kind]) if kind in files else []
+
+
+def _read_orders(db: Session, files: dict[str, Path]) -> list[Row]:
+    def shown(row: Row) -> Row:
+        return {name: value for name, value in row.items() if not name.startswith("_")}
+
     orders = {
-        row["_record"]: row | {"lines": []}
-        for row in db.rows("from {f}", f=target_of(file, "orders"))
+        row["_record"]: shown(row) | {"lines": [], "adjustments": []}
+        for row in _rows(db, files, "orders", f"{rules.SUM_OF_PARTS} as sum_of_parts")
     }
-    for line in db.rows("from {f}", f=target_of(file, "order_lines")):
-        orders[line["_record"]]["lines"].append(
-            {column.name: line[column.name] for column in schema.LINE}
-        )
-    return [
-        {name: value for name, value in order.items() if name[0] != "_"}
-        for order in orders.values()
-    ]
+    for kind, name in (("order_lines", "lines"), ("adjustments", "adjustments")):
+        for row in _rows(db, files, kind):
+            del row["order_id"]
+            orders[row["_record"]][name].append(shown(row))
+    return list(orders.values())
 
 
 def _judge(result: Preview, source: Source) -> None:
     for order in result.orders:
-        added = sum_of_parts(order)
-        lines = sum(line["amount"] for line in order["lines"])
-        if added != order["total"]:
-            result.problems.append(
-                f"order {order['order_id']}: total is {order['total']}; its parts give {added}"
+        sums = {"total": ("parts", order.pop("sum_of_parts"))}
+        if source.settings.has_lines:
+            sums["subtotal"] = (
+                "lines",
+                sum((line["amount"] for line in order["lines"]), Decimal()),
             )
-        if source.settings.has_lines and lines != order["subtotal"]:
-            result.problems.append(
-                f"order {order['order_id']}: subtotal is {order['subtotal']}; "
-                f"its lines give {lines}"
-            )
+        for name, (parts, added) in sums.items():
+            if added != order[name]:
+                given, found = (at_its_places(n, order["currency"]) for n in (order[name], added))
+                result.problems.append(
+                    f"order {order['order_id']}: {name} is {given}; its {parts} give {found}"
+                )
     known = (*schema.STATUSES, schema.DELETED)
-    for status, orders in Counter(
-        o["status"] for o in result.orders if o["status"] not in known
-    ).items():
-        result.notes.append(
-            f"status `{status}` ({orders} orders) would count as a sale; map it in source.statuses"
-        )
+    unknown = Counter(o["status"] for o in result.orders if o["status"] not in known)
+    result.problems += [
+        f"status `{status}` ({orders} orders) would block its day; map it in source.statuses"
+        for status, orders in unknown.items()
+    ]
     if rest := [order for order in result.orders if order["other"]]:
         result.notes.append(
-            f"{len(rest)} orders have a remainder in `other`, such as {rest[0]['other']} on "
-            f"{rest[0]['order_id']}: right for fees and tips, wrong if an amount is not mapped"
+            f"{len(rest)} orders have a remainder in `other`, such as "
+            f"{in_words(rest[0]['other'], rest[0]['currency'])} on {rest[0]['order_id']}: "
+            "right for fees and tips, wrong if an amount is not mapped"
         )

@@ -19,7 +19,7 @@ PREFIX = "ORDERS_"
 MAX_FILE_BYTES = 1_000_000
 
 
-def load_settings(file: Path | None = None) -> Settings:
+def load_settings(file: Path | None = None, **instead: str) -> Settings:
     variables = _variables()
     configured = variables.pop("ORDERS_CONFIG", "")
     named = file or configured
@@ -27,7 +27,7 @@ def load_settings(file: Path | None = None) -> Settings:
     given = _read_yaml(path) if named or path.exists() else {}
     for name, value in sorted(variables.items()):
         given = merge(given, _nested(name, value))
-    return parse_settings(given)
+    return parse_settings(given | instead)
 
 
 def parse_settings(given: Mapping[str, Any]) -> Settings:

@@ -63,6 +63,12 @@ class Schemas(Section):
     marts: Identifier = "marts"
     ops: Identifier = "ops"
     audit: Identifier = "audit"
+    reporting: Identifier = "reporting"
+
+    @property
+    def with_tables(self) -> dict[str, str]:
+        """By role. `reporting` holds only views, so it can be renamed, or be missing."""
+        return {role: name for role, name in self if role != "reporting"}
 
 
 class WarehouseSettings(Section):
@@ -125,6 +131,7 @@ class Retries(Section):
     load: StepRetries = StepRetries()
     report: StepRetries = StepRetries()
     export: StepRetries = StepRetries()
+    reporting: StepRetries = StepRetries()
     models: StepRetries = StepRetries()
 
     def of(self, step: StepName | None) -> tuple[int, float]:

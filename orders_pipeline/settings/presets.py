@@ -2,6 +2,13 @@
 
 from typing import Any
 
+from orders_pipeline.rules import TOTAL_PARTS
+
+
+def _optional(paths: dict[str, str]) -> dict[str, Any]:
+    return {name: {"path": path, "optional": True} for name, path in paths.items()}
+
+
 ORDERS_API = {
     "path": "/v1/orders",
     "health_path": "/health",
@@ -62,6 +69,27 @@ WOOCOMMERCE = {
             "name": {"path": "name", "html": True},
             "quantity": "quantity",
             "amount": "subtotal",
+            "line_discount": {"path": "discount", "optional": True},
+            "product_id": {"path": "product_id", "null_if": "0", "optional": True},
+            "variant_id": {"path": "variation_id", "null_if": "0", "optional": True},
+        },
+    },
+    # sources/woocommerce/records.py fills in what the order's own list of refunds lacks.
+    "refunds": {
+        "path": "refunds",
+        "fields": {
+            "refund_id": "id",
+            "refunded_at": "date_created_gmt",
+            "amount": {"path": "total", "negate": True},
+            **{name: name for name in ("tax", "shipping", "other")},
+        },
+        "lines": {
+            "path": "line_items",
+            "fields": {
+                "line_id": "refunded_item_id",
+                "quantity": {"path": "quantity", "negate": True},
+                "amount": {"path": "total", "negate": True},
+            },
         },
     },
     "statuses": {
@@ -72,6 +100,7 @@ WOOCOMMERCE = {
         "trash": "deleted",
         "checkout-draft": "deleted",
         "auto-draft": "deleted",
+        "sub-order": "deleted",
         "*": "paid",  # its own reports count a plugin's status as a sale
     },
 }
@@ -83,28 +112,35 @@ SHOPIFY = {
         "token_url": "/admin/oauth/access_token",
         "header": "X-Shopify-Access-Token",
     },
-    "paging": {"size": 50},
+    "paging": {"size": 25},
     "window": {
         "updated_since": "updated_at:>=",
         "updated_before": "updated_at:<",
-        "created_since": "created_at:>=",
-        "created_before": "created_at:<",
+        "created_since": "processed_at:>=",
+        "created_before": "processed_at:<",
     },
+    # sources/shopify/sales.py works out what is under `booked`.
     "fields": {
         "order_id": "legacyResourceId",
-        "status": "displayFinancialStatus",
+        "status": {"first_of": ["booked.status", "displayFinancialStatus"], "default": "pending"},
         "currency": "currencyCode",
-        "order_date": "createdAt",
+        "order_date": {"first_of": ["processedAt", "createdAt"]},
         "updated_at": "updatedAt",
-        "discount": "totalDiscountsSet.shopMoney.amount",
-        "tax": "totalTaxSet.shopMoney.amount",
-        "shipping": "totalShippingPriceSet.shopMoney.amount",
-        "total": "totalPriceSet.shopMoney.amount",
-        "refunded": "totalRefundedSet.shopMoney.amount",
-        "customer_id": "customer.legacyResourceId",
-        "customer_email": "customer.defaultEmailAddress.emailAddress",
-        "customer_name": "customer.displayName",
-        "customer_country": "billingAddress.countryCodeV2",
+        **_optional(
+            {
+                name: f"booked.{name}"
+                for name in ("discount", "tax", "shipping", "other", "refunded")
+            }
+        ),
+        "total": "booked.total",
+        **_optional(
+            {
+                "customer_id": "customer.legacyResourceId",
+                "customer_email": "customer.defaultEmailAddress.emailAddress",
+                "customer_name": "customer.displayName",
+                "customer_country": "billingAddress.countryCodeV2",
+            }
+        ),
     },
     "lines": {
         "path": "lineItems.nodes",
@@ -112,11 +148,37 @@ SHOPIFY = {
             "line_id": "id",
             "sku": "sku",
             "name": "name",
-            "quantity": "quantity",
-            "unit_price": "originalUnitPriceSet.shopMoney.amount",
+            "quantity": "booked.quantity",
+            "amount": "booked.amount",
+            **_optional(
+                {
+                    "line_discount": "booked.discount",
+                    "product_id": "product.legacyResourceId",
+                    "variant_id": "variant.legacyResourceId",
+                }
+            ),
+        },
+    },
+    "refunds": {
+        "path": "booked.changes",
+        "optional": True,
+        "fields": {
+            "refund_id": "id",
+            "refunded_at": "at",
+            **{name: name for name in ("kind", "amount", "tax", "shipping", "other")},
+            **{f"charged_{name}": f"charged_{name}" for name in TOTAL_PARTS},
+        },
+        "lines": {
+            "path": "lines",
+            "fields": {
+                "line_id": "id",
+                **{name: name for name in ("quantity", "amount")},
+                **{f"charged_{n}": f"charged_{n}" for n in ("quantity", "amount", "discount")},
+            },
         },
     },
     "statuses": {
+        "test": "deleted",
         "AUTHORIZED": "pending",
         "PARTIALLY_PAID": "pending",
         "PARTIALLY_REFUNDED": "paid",

@@ -1,13 +1,14 @@
 """Where orders come from. The named kinds are presets of these same keys."""
 
+from collections.abc import Iterable
 from datetime import date
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from orders_pipeline import schema
 from orders_pipeline.settings.presets import PRESETS
-from orders_pipeline.settings.values import HttpUrl, Identifier, Secret, Section, ZoneName
+from orders_pipeline.settings.values import HttpUrl, Identifier, Names, Secret, Section, ZoneName
 
 
 class Auth(Section):
@@ -19,9 +20,10 @@ class Auth(Section):
 
 
 class Paging(Section):
-    type: Literal["cursor", "next_url", "link", "offset", "page", "none"] = "none"
+    type: Literal["cursor", "next_url", "link", "last_id", "offset", "page", "none"] = "none"
     param: str | None = None  # carries the cursor, offset or page number; defaults to the type
     next: str | None = None
+    has_more: str | None = None
     size_param: str | None = None
     size: int = Field(100, ge=1)
     first_page: int = 1
@@ -30,6 +32,8 @@ class Paging(Section):
     def _complete(self) -> Self:
         if self.type in ("cursor", "next_url") and not self.next:
             raise ValueError(f"{self.type} paging needs `next`: where a reply names its next page")
+        if self.type == "last_id" and not self.param:
+            raise ValueError("last_id paging needs `param`, such as starting_after")
         return self
 
 
@@ -42,6 +46,9 @@ class Window(Section):
     timezone: ZoneName = "UTC"
     since_inclusive: bool = True
     before_inclusive: bool = False
+    one_at_a_time: bool = False  # the API takes a filter on change or on creation, never both
+    updated_params: dict[str, str] = {}  # sent only with that filter
+    created_params: dict[str, str] = {}
 
     @model_validator(mode="after")
     def _paired(self) -> Self:
@@ -55,18 +62,12 @@ class Window(Section):
         return self.updated_since not in (None, self.created_since)
 
 
-class FieldRule(Section):
-    """How one value is read from a record. A bare string is its path."""
+class Place(Section):
+    """Where a value is found in a record. A bare string is its path."""
 
     path: str | None = None
-    default: str | None = None
-    minor_units: bool = False
-    negate: bool = False
-    optional: bool = False
+    only: Names = ()  # any other value counts as none
     null_if: str | None = None
-    html: bool = False
-    format: str | None = None
-    type: schema.Kind = "text"  # read for extra fields only
 
     @model_validator(mode="before")
     @classmethod
@@ -74,29 +75,103 @@ class FieldRule(Section):
         return {"path": value} if isinstance(value, str) else value
 
 
-def _refuse_unknown(fields: dict[str, FieldRule], known: list[str], key: str) -> None:
+class FieldRule(Place):
+    """How one value is read from a record."""
+
+    first_of: tuple[Place, ...] = ()
+    default: str | None = None
+    optional: bool = False
+    minor_units: bool = False
+    scale: int | None = Field(None, ge=0, le=12)
+    thousands: Literal[",", ".", " ", "'"] | None = None
+    decimal: Literal[".", ","] = "."
+    negate: bool = False
+    html: bool = False
+    format: str | None = None
+    type: schema.Kind = "text"  # read for extra fields only
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.path and self.first_of:
+            raise ValueError("give either `path` or `first_of`")
+        if self.minor_units and self.scale is not None:
+            raise ValueError("give either `minor_units` or `scale`")
+        if self.thousands == self.decimal:
+            raise ValueError('`thousands` and `decimal` must differ; set decimal: ","')
+        return self
+
+    @property
+    def places(self) -> tuple[Place, ...]:
+        return self.first_of or ((self,) if self.path else ())
+
+    @property
+    def where(self) -> str:
+        return " or ".join(place.path or "" for place in self.places)
+
+
+Rules = dict[str, FieldRule]
+
+
+def _by_name(columns: tuple[schema.Column, ...], **renamed: str) -> dict[str, schema.Column]:
+    return {renamed.get(column.name, column.name): column for column in columns}
+
+
+# The names that a field map gives to columns, where the two differ.
+CUSTOMER_FIELDS = {f"customer_{c.name.removeprefix('customer_')}": c for c in schema.CUSTOMER}
+REFUND_FIELDS = _by_name(
+    schema.ADJUSTMENT,
+    adjustment_id="refund_id",
+    adjusted_at="refunded_at",
+    refunded="amount",
+    refunded_tax="tax",
+    refunded_shipping="shipping",
+    refunded_other="other",
+)
+REFUND_LINE_FIELDS = _by_name(
+    schema.ADJUSTMENT_LINE, returned_quantity="quantity", returns="amount"
+)
+
+
+def _refuse_unknown(fields: Rules, known: Iterable[str], key: str) -> None:
     for name in fields.keys() - set(known):
         raise ValueError(f"{key}.{name} is not a field; choose from {', '.join(known)}")
 
 
-class Lines(Section):
+def _extra_columns(fields: Rules) -> tuple[schema.Column, ...]:
+    return tuple(
+        schema.Column(name, rule.type, f"The source's {rule.where or name}.", width=4096)
+        for name, rule in fields.items()
+    )
+
+
+class Items(Section):
+    """A list within a record."""
+
     path: str
-    fields: dict[str, FieldRule]
+    optional: bool = False
+    skip_if: Place | None = None
+    fields: Rules = {}
+
+
+class Lines(Items):
+    path: str = "lines"
+    extra_fields: dict[Identifier, FieldRule] = {}
+
+
+class Refunds(Items):
+    lines: Items | None = None
 
 
 class Catalogue(Section):
     path: str
     records: str = ""
-    fields: dict[str, FieldRule] = {}
+    fields: Rules = {}
 
 
 class Limits(Section):
     reply_megabytes: int = Field(64, ge=1)
     pages: int = Field(100_000, ge=1)
     wait_seconds: float = Field(300, ge=0)
-
-
-CUSTOMER_FIELDS = {f"customer_{c.name.removeprefix('customer_')}": c for c in schema.CUSTOMER}
 
 
 class SourceSettings(Section):
@@ -130,8 +205,10 @@ class SourceSettings(Section):
     records: str = ""
     total: str | None = None
     timezone: ZoneName | None = None
-    fields: dict[str, FieldRule] = {}
+    fields: Rules = {}
     lines: Lines | None = None
+    refunds: Refunds | None = None
+    currency_places: dict[str, Annotated[int, Field(ge=0, le=12)]] = {}
     statuses: dict[str, str] = {}
     extra_fields: dict[Identifier, FieldRule] = {}
     catalogue: Catalogue | None = None
@@ -146,22 +223,12 @@ class SourceSettings(Section):
             preset = merge(preset, {"auth": {"type": "oauth1"}})  # it takes Basic only over TLS
         merged = merge(preset, given)
         if isinstance(fields := given.get("fields"), dict):  # a rule is replaced whole
-            merged["fields"] |= fields
+            merged["fields"] = merged["fields"] | fields
         return merged
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        order = [column.name for column in schema.ORDER]
-        _refuse_unknown(self.fields, [*order, *CUSTOMER_FIELDS], "fields")
-        if self.lines:
-            _refuse_unknown(self.lines.fields, [c.name for c in schema.LINE], "lines.fields")
-        if self.catalogue:
-            known = [column.name for column in schema.PRODUCT]
-            _refuse_unknown(self.catalogue.fields, known, "catalogue.fields")
-        taken = {c.name for c in schema.staged_files(schema.ORDER)["orders"]}
-        for name in self.extra_fields:
-            if name in {*taken, *CUSTOMER_FIELDS, "customer", "lines"} or name.startswith("_"):
-                raise ValueError(f"extra_fields.{name} is a name that the pipeline uses")
+        self._check_names()
         if self.kind == "rest":
             self._check_rest()
         if self.url and self.auth.type != "none" and not (self.client_secret or self.secret_id):
@@ -172,7 +239,28 @@ class SourceSettings(Section):
             raise ValueError("auth.header must name the header that carries the key")
         return self
 
+    def _check_names(self) -> None:
+        _refuse_unknown(self.fields, _by_name(schema.ORDER) | CUSTOMER_FIELDS, "fields")
+        for key, section, known in (
+            ("lines", self.lines, _by_name(schema.LINE)),
+            ("refunds", self.refunds, REFUND_FIELDS),
+            ("refunds.lines", self.refunds and self.refunds.lines, REFUND_LINE_FIELDS),
+            ("catalogue", self.catalogue, _by_name(schema.PRODUCT)),
+        ):
+            _refuse_unknown(section.fields if section else {}, known, f"{key}.fields")
+        ours = schema.staged_files(schema.ORDER, schema.LINE)
+        of_orders = [*_by_name(ours["orders"]), *CUSTOMER_FIELDS, "customer", "lines", "refunds"]
+        of_lines = [*_by_name(ours["order_lines"]), schema.ORDER_DAY.name]
+        for key, names, taken in (
+            ("extra_fields", self.extra_fields, of_orders),
+            ("lines.extra_fields", self.extra_line_fields, of_lines),
+        ):
+            for name in (name for name in names if name in taken or name.startswith("_")):
+                raise ValueError(f"{key}.{name} is a name that the pipeline uses")
+
     def _check_rest(self) -> None:
+        if self.refunds and "amount" not in self.refunds.fields:
+            raise ValueError("refunds.fields.amount is required")
         if not (self.window.updated_since or self.window.created_since):
             raise ValueError("window must name the API's updated_* or created_* parameters")
         for name in ("order_id", "order_date", "status", "currency"):
@@ -188,12 +276,20 @@ class SourceSettings(Section):
         return self.kind == "orders_api" or self.lines is not None
 
     @property
+    def extra_line_fields(self) -> Rules:
+        return self.lines.extra_fields if self.lines else {}
+
+    @property
     def order_columns(self) -> tuple[schema.Column, ...]:
-        extras = (
-            schema.Column(name, rule.type, f"The source's {rule.path}.", width=4096)
-            for name, rule in self.extra_fields.items()
-        )
-        return (*schema.ORDER, *extras)
+        return (*schema.ORDER, *_extra_columns(self.extra_fields))
+
+    @property
+    def line_columns(self) -> tuple[schema.Column, ...]:
+        return (*schema.LINE, *_extra_columns(self.extra_line_fields))
+
+    @property
+    def staged_files(self) -> dict[str, tuple[schema.Column, ...]]:
+        return schema.staged_files(self.order_columns, self.line_columns)
 
 
 def nested(keys: list[str], value: Any) -> Any:

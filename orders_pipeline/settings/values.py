@@ -13,7 +13,9 @@ from pydantic import (
     StringConstraints,
 )
 
-from orders_pipeline.errors import keep_secret
+from orders_pipeline.errors import UsageError, keep_secret
+
+CHOOSE_ZONE = "CHOOSE_ONE"  # as `orders init` writes it
 
 
 class Section(BaseModel):
@@ -26,7 +28,16 @@ def _secret(value: SecretStr) -> SecretStr:
     return SecretStr(keep_secret(value.get_secret_value().strip()))
 
 
+class ZoneNotChosen(UsageError):
+    pass
+
+
 def _zone(name: str) -> str:
+    if name == CHOOSE_ZONE:
+        raise ZoneNotChosen(
+            "timezone is not chosen yet: set it to the zone in which the shop's days begin, "
+            "such as Europe/Berlin. `orders preview` asks the shop"
+        )
     try:
         ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):

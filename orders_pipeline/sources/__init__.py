@@ -7,15 +7,15 @@ from orders_pipeline import demo
 from orders_pipeline.settings import Settings
 from orders_pipeline.settings.source import SourceSettings
 from orders_pipeline.sources.base import Page, Source, Window
-from orders_pipeline.sources.orders_api import OrdersApi
 from orders_pipeline.sources.rest import RestSource
 from orders_pipeline.sources.shopify import Shopify
+from orders_pipeline.sources.woocommerce import WooCommerce
 
 __all__ = ["Page", "Source", "Window", "connected_source", "open_source"]
 
 
 def open_source(settings: SourceSettings) -> Source:
-    kinds: dict[str, type[Source]] = {"orders_api": OrdersApi, "shopify": Shopify}
+    kinds: dict[str, type[Source]] = {"woocommerce": WooCommerce, "shopify": Shopify}
     return kinds.get(settings.kind, RestSource)(settings)
 
 

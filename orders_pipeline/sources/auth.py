@@ -82,7 +82,11 @@ class Signer:
         # Behind a TLS proxy WooCommerce takes itself for https, and then checks signatures for
         # that scheme, or takes Basic. Basic shows the secret, so only loopback is offered it.
         local = httpx.URL(settings.url or "").host in LOOPBACK
-        self._oauth1_ways = deque(["basic"] * local + ["http", "https"])
+        self._ways = deque(["basic"])
+        if settings.auth.type == "oauth1":
+            self._ways = deque(["basic"] * local + ["http", "https"])
+        elif (settings.kind, settings.auth.type) == ("woocommerce", "basic"):
+            self._ways.append("https")  # some hosts drop the Authorization header
 
     def sign(self, request: httpx.Request) -> int:
         """Add the credentials. The result tells `refused` which ones were used."""
@@ -92,8 +96,8 @@ class Signer:
             if not self._credentials or time.monotonic() >= self._renew_at:
                 self._log_in()
             assert self._credentials
-            if self._auth.type == "oauth1" and self._oauth1_ways[0] != "basic":
-                _sign_oauth1(request, self._credentials, self._oauth1_ways[0])
+            if self._ways[0] != "basic":
+                _sign_oauth1(request, self._credentials, self._ways[0])
             elif self._auth.header:
                 request.headers[self._auth.header] = self._token
             else:
@@ -105,7 +109,7 @@ class Signer:
         with self._lock:
             if generation == self._generation:  # else another thread has renewed them already
                 self._credentials = None
-                self._oauth1_ways.rotate(-1)
+                self._ways.rotate(-1)
 
     def _log_in(self) -> None:
         credentials = read_credentials(self._settings)  # afresh, so that a rotation is picked up

@@ -70,6 +70,9 @@ def sample(records: Sequence[T]) -> list[T]:
 
 
 class Source(ABC):
+    misreads_zones = True  # it might: nothing but the settings says how it reads a window
+    heeds_its_filter: bool | None = None  # on change time; found out when there is doubt
+
     def __init__(self, settings: SourceSettings) -> None:
         self.settings = settings
         self.mapper = Mapper(settings)
@@ -108,7 +111,7 @@ class Source(ABC):
         """For a day that the source cannot see, and would answer with nothing."""
         reach = self.settings.reach_days
         if reach and start < now - timedelta(days=reach):
-            return Problem(Cause.SOURCE, f"the source keeps {reach} days (source.reach_days)")
+            return Problem(Cause.SETUP, f"the source keeps {reach} days (source.reach_days)")
         return None
 
     def pages(self, window: Window) -> Iterator[Page]:
@@ -119,9 +122,9 @@ class Source(ABC):
         followed = set()
         for number, page in enumerate(pages, start=1):
             if number > limit:
-                raise Problem(Cause.SOURCE, f"a listing passed {limit} pages (source.limits.pages)")
+                raise Problem(Cause.SETUP, f"a listing passed {limit} pages (source.limits.pages)")
             if page.next is not None and hash(page.next) in followed:
-                raise Problem(Cause.SOURCE, f"the source's cursor loops: page {number} repeats one")
+                raise Problem(Cause.SETUP, f"the source's cursor loops: page {number} repeats one")
             followed.add(hash(page.next))
             yield page
 
@@ -129,8 +132,15 @@ class Source(ABC):
         self.page_size = max(self.page_size // 2, min(self.page_size, 10))
 
     def _page(self, body: bytes, at: datetime, records: list[Any], total: int | None) -> Page:
-        ids = [self.mapper.order_id(record) for record in records]
-        return Page(body, at, ids, [self.mapper.times(r) for r in sample(records)], total)
+        return Page(body, at, self.mapper.ids(records), self.mapper.times(sample(records)), total)
+
+    def zone(self) -> str | None:
+        """The one in which the shop's own days begin, if it says."""
+        return None
+
+    def slack(self, edge: datetime) -> timedelta:
+        """How far beyond this edge of a window an order may rightly be."""
+        return 2 * self.resolution
 
     @property
     def resolution(self) -> timedelta:
@@ -153,7 +163,7 @@ class Source(ABC):
         has_count = self.settings.total or self.settings.kind == "shopify"
         lost = {
             "no count: source_count is off, and reconcile must list every order": not has_count,
-            "no catalogue: sku_is_in_catalogue is off, and dim_products stays empty": (
+            "no catalogue: sku_is_in_catalogue is off, and products have no category": (
                 not self.settings.catalogue
             ),
             "no filter on creation time: deletions are not followed, and reconcile cannot run": (
@@ -161,6 +171,9 @@ class Source(ABC):
             ),
             "no filter on change time: only reconcile --deep finds later changes": (
                 not self.filters_updated
+            ),
+            "no list of refunds: each is dated by its order's last change": (
+                not self.settings.refunds and "refunded" in self.settings.fields
             ),
             "no lines: lines_add_up_to_subtotal is off": not self.settings.has_lines,
         }

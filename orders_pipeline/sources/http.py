@@ -2,6 +2,7 @@
 
 import logging
 import random
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -43,8 +44,27 @@ class Unavailable(Exception):
     """A fault that the same request may not meet again."""
 
 
+class Unexpected(Unavailable):
+    """A whole reply, but not of the kind that the settings describe."""
+
+
 class NotFound(Problem):
     pass
+
+
+def beginning(body: bytes) -> str:
+    return " ".join(scrub(body[:10_000].decode(errors="replace")).split())[:200]
+
+
+def _read(reply: Reply, read: Callable[[Reply], T]) -> T:
+    try:
+        return read(reply)
+    except ValueError:
+        if reply.body.lstrip()[:1] in b"[{":  # not quoted, since it holds customers' details
+            message = f"the reply is cut off, or is not JSON to its end ({len(reply.body):,} bytes)"
+            raise Unavailable(message) from None
+        before_any_data = re.split(rb'[\[{]+\s*"', reply.body)[0]
+        raise Unexpected(f"the reply is not JSON: {beginning(before_any_data)}") from None
 
 
 class Api:
@@ -83,7 +103,7 @@ class Api:
         url = current.join(link)
         if (url.host, url.port) != (self.base.host, self.base.port):
             message = f"the source points to another host, {url.netloc.decode()}; not followed"
-            raise Problem(Cause.SOURCE, f"{message}. If that is its address, set source.url to it")
+            raise Problem(Cause.SETUP, f"{message}. If that is its address, set source.url to it")
         return str(url.copy_with(scheme=self.base.scheme))
 
     def call(
@@ -106,11 +126,9 @@ class Api:
                     self._signer.refused(generation)
                     continue
                 self._raise_for_status(reply, what, signed)
-                try:
-                    self.answered |= signed
-                    return read(reply)
-                except ValueError:
-                    raise Unavailable("the reply is cut off, or is not JSON") from None
+                result = _read(reply, read)
+                self.answered |= signed
+                return result
             except Throttled as throttled:
                 throttles += 1
                 if throttles >= 2 * self.settings.attempts:
@@ -122,7 +140,8 @@ class Api:
                 if failures >= self.settings.attempts:
                     name = "" if isinstance(error, Unavailable) else f"{type(error).__name__}: "
                     message = f"{what} at {request.url.host} failed {failures} times: {name}{error}"
-                    raise Problem(Cause.SOURCE, message, transient=True) from None
+                    cause = Cause.SETUP if isinstance(error, Unexpected) else Cause.SOURCE
+                    raise Problem(cause, message, transient=True) from None
                 if shrink and failures >= 2:
                     shrink()
                 self.pacer.stopped.wait(self._backoff(failures))
@@ -146,9 +165,7 @@ class Api:
             request = httpx.Request(
                 request.method, target, headers=request.headers, content=request.content
             )
-        raise Problem(
-            Cause.SOURCE, "the source keeps redirecting; is source.url its https address?"
-        )
+        raise Problem(Cause.SETUP, "the source keeps redirecting; is source.url its https address?")
 
     def _send(self, request: httpx.Request) -> Reply:
         limit = self.settings.limits.reply_megabytes
@@ -160,12 +177,12 @@ class Api:
         try:
             # Others, or several at once, can turn one chunk into gigabytes.
             if response.headers.get("content-encoding", "").lower() not in ("", "gzip", "identity"):
-                raise Problem(Cause.SOURCE, "a reply is in an encoding that was not asked for")
+                raise Problem(Cause.SETUP, "a reply is in an encoding that was not asked for")
             for chunk in response.iter_bytes():
                 chunks.append(chunk)
                 if (size := size + len(chunk)) > limit * 1_000_000:
                     message = f"a reply is over {limit} MB (source.limits.reply_megabytes)"
-                    raise Problem(Cause.SOURCE, f"{message}; lower source.paging.size")
+                    raise Problem(Cause.SETUP, f"{message}; lower source.paging.size")
                 if time.monotonic() > deadline:
                     raise Unavailable("the reply trickled in for too long")
         finally:
@@ -185,10 +202,10 @@ class Api:
                 min(retry_after(reply.headers) or 0, self.settings.limits.wait_seconds)
             )
             raise Unavailable(f"HTTP {reply.status}")
-        said = " ".join(scrub(reply.body[:10_000].decode(errors="replace")).split())[:200]
         refused = reply.status in (401, 403) or (reply.status == 400 and not signed)
         raise (NotFound if reply.status in (404, 410) else Problem)(
-            Cause.AUTH if refused else Cause.SOURCE, f"{what} answered HTTP {reply.status}: {said}"
+            Cause.AUTH if refused else Cause.SETUP,
+            f"{what} answered HTTP {reply.status}: {beginning(reply.body)}",
         )
 
     def _fetch_token(self, form: dict[str, str], headers: dict[str, str]) -> Any:

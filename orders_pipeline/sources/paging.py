@@ -12,7 +12,7 @@ STEPS_BACK = 50
 
 
 def by_token(fetch: Fetch) -> Iterator[Page]:
-    """Cursors, next URLs and Link headers. A page may be short or empty before the end."""
+    """Cursors, last ids, next URLs and Link headers. A page may be empty before the end."""
     page = fetch(None)
     yield page
     while page.next is not None:
@@ -34,7 +34,8 @@ def by_offset(fetch: Fetch) -> Iterator[Page]:
         first = next((id_ for id_ in page.ids if id_ is not None), None)
         if offset and first not in seen and (first or not page.ids):
             steps_back += 1
-            _give_up_if(steps_back > STEPS_BACK, "the list keeps shifting under offset paging")
+            if steps_back > STEPS_BACK:
+                raise Problem(Cause.SOURCE, "the list keeps shifting under offset paging")
             offset = max(0, offset - overlap * 2**steps_back)
             continue
         stalls = 0 if set(page.ids) - seen else stalls + 1
@@ -43,7 +44,8 @@ def by_offset(fetch: Fetch) -> Iterator[Page]:
         yield page
         end = offset + len(page.ids)
         # The server may cap the page size, so a short page does not mean the end.
-        if len(page.ids) <= overlap if page.total is None else end >= page.total:
+        has_ended = len(page.ids) <= overlap if page.total is None else end >= page.total
+        if has_ended or page.is_flagged_last:
             return
         _give_up_if(len(page.ids) < 2, "offset paging needs pages of two or more, to overlap")
         overlap = max(1, min(len(page.ids) // 20, 10))
@@ -71,10 +73,10 @@ def by_number(fetch: Fetch, first: int) -> Iterator[Page]:
             yield page
         page_size = max(page_size, len(page.ids))
         read = (number - first) * page_size + len(page.ids)
-        if not page.ids or (page.total is not None and read >= page.total):
+        if not page.ids or page.is_flagged_last or (page.total is not None and read >= page.total):
             return
 
 
 def _give_up_if(condition: bool, message: str) -> None:
     if condition:
-        raise Problem(Cause.SOURCE, message)
+        raise Problem(Cause.SETUP, message)

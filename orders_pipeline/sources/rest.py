@@ -4,7 +4,8 @@ import codecs
 import json
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
@@ -13,10 +14,20 @@ import httpx
 from orders_pipeline.settings.source import merge, nested
 from orders_pipeline.sources import paging
 from orders_pipeline.sources.base import Page, Source, Window
-from orders_pipeline.sources.http import NotFound, Reply, Unavailable
-from orders_pipeline.sources.replies import ABSENT, decode, reader, records_at
+from orders_pipeline.sources.http import NotFound, Reply, Unavailable, Unexpected
+from orders_pipeline.sources.replies import (
+    ABSENT,
+    Decoder,
+    column_at,
+    decode,
+    records_at,
+    skimmer,
+    value_at,
+)
 
+T = TypeVar("T")
 Read = Callable[[Reply], Page]
+BOUNDS = ("updated_since", "updated_before", "created_since", "created_before")
 
 
 class RestSource(Source):
@@ -28,7 +39,7 @@ class RestSource(Source):
             return None
         size_param = self.settings.paging.size_param
         params = self._params(window) | ({size_param: 1} if size_param else {})
-        return self.api.call(
+        return self._call(
             lambda: self._request(self.settings.path, params), self._read_orders
         ).total
 
@@ -38,7 +49,7 @@ class RestSource(Source):
             return None
 
         def read(reply: Reply) -> Page:
-            if self.mapper.order_id(record := decode(reply.body)) != order_id:
+            if self.mapper.ids([record := decode(reply.body)]) != [order_id]:
                 raise Unavailable(f"the reply is not order {order_id}")
             body = b"[" + reply.body.removeprefix(codecs.BOM_UTF8) + b"]"
             for key in reversed(list(filter(None, self.settings.records.split(".")))):
@@ -47,9 +58,7 @@ class RestSource(Source):
 
         target = path.replace("{id}", quote(order_id, safe=""))
         try:
-            return self.api.call(
-                lambda: self.api.request("GET", target, params=self.settings.params), read
-            )
+            return self._call(lambda: self._get(target, self.settings.params), read)
         except NotFound:
             return None
 
@@ -70,10 +79,18 @@ class RestSource(Source):
         return records_at(decode(body), catalogue.records) if body and catalogue else []
 
     def _params(self, window: Window) -> dict[str, Any]:
-        params: dict[str, Any] = dict(self.settings.params)
-        for bound in ("updated_since", "updated_before", "created_since", "created_before"):
-            if moment := getattr(window, bound):
-                params[getattr(self.settings.window, bound)] = self._edge(moment, bound)
+        names, params = self.settings.window, dict[str, Any](self.settings.params)
+        edges = {bound: getattr(window, bound) for bound in BOUNDS if getattr(names, bound)}
+        for bound, moment in edges.items():
+            name = getattr(names, bound)
+            if moment:
+                params[name] = self._edge(moment, bound)
+                params |= getattr(names, f"{bound.partition('_')[0]}_params")
+            elif name.endswith("[value]"):  # its [field] and [condition] mean nothing without it
+                filter_ = name.removesuffix("value]")
+                params = {
+                    key: value for key, value in params.items() if not key.startswith(filter_)
+                }
         return params | (self.settings.deleted_params if window.deleted else {})
 
     def _edge(self, moment: datetime, bound: str) -> str:
@@ -91,9 +108,15 @@ class RestSource(Source):
             local += self.resolution
         return local.strftime(window.format)
 
+    def _call(self, build: Callable[[], httpx.Request], read: Callable[[Reply], T]) -> T:
+        return self.api.call(build, read, shrink=self.shrink_page)
+
+    def _get(self, path: str, params: dict[str, Any]) -> httpx.Request:
+        return self.api.request("GET", path, params=params)
+
     def _request(self, path: str, params: dict[str, Any]) -> httpx.Request:
         if self.settings.method == "GET" or path != self.settings.path:
-            return self.api.request("GET", path, params=params)
+            return self._get(path, params)
         body = self.settings.body
         for name, value in params.items():  # in a body, a name is a path
             body = merge(body, nested(name.split("."), value))
@@ -114,11 +137,14 @@ class RestSource(Source):
             return self._request(path, params | size | {style.param or style.type: position})
 
         def ask(position: Any) -> Page:
-            return self.api.call(lambda: build(position), read, shrink=self.shrink_page)
+            return self._call(lambda: build(position), read)
 
         def fetch(position: Any) -> Page:
             page = ask(position)
-            return ask(position) if page.is_bare else page  # believed only the second time
+            page = ask(position) if page.is_bare else page  # believed only the second time
+            if page.next == position and not page.ids and not self.settings.total:
+                page.next = None  # some APIs go on sending their last cursor
+            return page
 
         if style.type == "offset":
             return paging.by_offset(fetch)
@@ -126,40 +152,67 @@ class RestSource(Source):
             return paging.by_number(fetch, style.first_page)
         return paging.by_token(fetch)
 
+    @cached_property
+    def _skimmer(self) -> Decoder:
+        settings, records = self.settings, self.settings.records
+        about_the_page = (settings.total, settings.paging.next, settings.paging.has_more)
+        return skimmer(
+            [f"{records}[].{path}" for path in self.mapper.identity_paths]
+            + [path for path in about_the_page if path and not path.startswith("header:")]
+        )
+
     def _read_orders(self, reply: Reply) -> Page:
-        document = {} if reply.status == 204 else decode(reply.body)
+        document = {} if reply.status == 204 else decode(reply.body, self._skimmer)
+        if reply.status != 204 and not value_at(self.settings.records, document):
+            document = decode(reply.body)  # to tell a bare {} from a reply of another shape
         records, total = self._orders_in(document), self._total(reply, document)
-        may_be_bare = document == {} and self.settings.kind == "rest"
-        if total is None and self.settings.total and not may_be_bare:
-            raise Unavailable(f"the reply has no count at {self.settings.total}")
+        is_bare = document == {}
+        if total is None and self.settings.total and not (is_bare and self.settings.kind == "rest"):
+            fault = Unavailable if is_bare else Unexpected
+            raise fault(f"the reply has no count at {self.settings.total}")
         page = self._page(reply.body, reply.fetched_at, records, total)
-        page.next, page.is_bare = self._next(reply, document), document == {}
-        if (path := self.settings.paging.next) and not page.next:
-            page.is_flagged_last = reader(path)(document) is not ABSENT
+        page.is_bare = is_bare
+        self._follow(page, reply, document)
         return page
 
     def _read_products(self, reply: Reply) -> Page:
         if reply.status == 204 or (document := decode(reply.body)) == {}:
             return Page(b"", reply.fetched_at, [], [], None, is_bare=True)
-        ids = [repr(record) for record in self.products(reply.body)]
-        total, following = self._total(reply, document), self._next(reply, document)
-        return Page(reply.body, reply.fetched_at, ids, [], total, following)
+        records = self.products(reply.body)
+        page = Page(
+            reply.body, reply.fetched_at, [*map(repr, records)], [], self._total(reply, document)
+        )
+        if self.settings.paging.type == "last_id":
+            page.ids = [str(value_at("id", record)) for record in records]
+        self._follow(page, reply, document)
+        return page
 
     def _total(self, reply: Reply, document: Any) -> int | None:
-        where = self.settings.total or ""
-        header = where.removeprefix("header:").strip()
-        value = (
-            reply.headers.get(header) if where.startswith("header:") else reader(where)(document)
-        )
-        return int(value) if where and type(value) is str and value.isdecimal() else None
+        text = str(_told(self.settings.total, reply, document))
+        return int(text) if text.isdecimal() else None
 
-    def _next(self, reply: Reply, document: Any) -> str | None:
+    def _follow(self, page: Page, reply: Reply, document: Any) -> None:
+        """Note where the next page is, or that the reply says there is none."""
         style = self.settings.paging
-        if style.type == "link":
-            return reply.links.get("next", {}).get("url")
-        if style.type not in ("cursor", "next_url") or not style.next:
-            return None
-        if style.next.startswith("header:"):
-            return reply.headers.get(style.next.removeprefix("header:").strip()) or None
-        value = reader(style.next)(document)
-        return str(value) if value and value is not ABSENT else None
+        has_more = str(_told(style.has_more, reply, document)).lower()
+        if has_more in ("false", "0"):
+            page.is_flagged_last = True
+        elif style.type == "link":
+            page.next = reply.links.get("next", {}).get("url")
+        elif style.type == "last_id":
+            page.next = page.ids[-1] if page.ids else None
+        elif style.type in ("cursor", "next_url") and style.next:
+            position = _told(style.next, reply, document)
+            page.next = None if position in (None, "") or position is False else str(position)
+            is_given = column_at(style.next, [document]) != [ABSENT]
+            page.is_flagged_last = is_given and page.next is None
+        if has_more in ("true", "1") and page.next is None and style.type not in ("offset", "page"):
+            raise Unexpected(
+                "the reply says that more pages follow, but not where; check source.paging"
+            )
+
+
+def _told(where: str | None, reply: Reply, document: Any) -> Any:
+    if where and where.startswith("header:"):
+        return reply.headers.get(where.removeprefix("header:").strip())
+    return value_at(where, document) if where else None

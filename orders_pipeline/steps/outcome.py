@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, TypeVar
 
+from orders_pipeline import progress
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.step_names import StepName
 from orders_pipeline.warehouse.base import Row
@@ -40,6 +41,7 @@ class Outcome:
     checks: list[CheckResult] = field(default_factory=list)
     unchanged: set[date] = field(default_factory=set)  # done again, with the same result
     restated: dict[date, Made] = field(default_factory=dict)  # other days that the work changed
+    restatements: list[Row] = field(default_factory=list)  # by how much, as in ops.restatements
     still_blocked: set[date] = field(default_factory=set)  # restated, but behind their newest batch
     unresolved: dict[date, int] | None = None  # all orders in quarantine, if there are or were any
 
@@ -53,6 +55,7 @@ class Outcome:
         self.failed |= other.failed
         self.checks += other.checks
         self.restated |= other.restated
+        self.restatements += other.restatements
         self.still_blocked |= other.still_blocked
         if other.unresolved is not None:
             self.unresolved = other.unresolved
@@ -62,17 +65,20 @@ class Outcome:
             raise Problem(problem.cause, f"{day}: {problem}", transient=problem.transient)
 
     def each(
-        self, days: Iterable[date], work: Callable[[date], T], threads: int = 1
+        self, days: Iterable[date], work: Callable[[date], T], threads: int = 1, label: str = ""
     ) -> dict[date, T]:
         """Do the work for every day. One day's failure is noted, and stops no other."""
         pool = ThreadPoolExecutor(threads)
         results = {}
         try:
-            for day, future in [(day, pool.submit(work, day)) for day in days]:
-                try:
-                    results[day] = future.result()
-                except Problem as problem:
-                    self.failed[day] = problem
+            futures = {day: pool.submit(work, day) for day in days}
+            with progress.bar(label, len(futures), "days") as bar:
+                for day, future in futures.items():
+                    try:
+                        results[day] = future.result()
+                    except Problem as problem:
+                        self.failed[day] = problem
+                    bar.update()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         return results

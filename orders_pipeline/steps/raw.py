@@ -1,7 +1,7 @@
 """Bulk-load staged batches into `raw`, and enter them in `ops.batches`."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from orders_pipeline.lake.batches import StagedBatch, StagedFile
@@ -11,11 +11,13 @@ from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.base import Parquet
 from orders_pipeline.warehouse.tables import BATCHES
 
+OF_ORDERS = ("orders", "order_lines", "adjustments", "adjustment_lines")  # tables of `raw`
+
 
 def append(context: Context, db: Session, kind: str, group: Sequence[StagedBatch]) -> None:
     """Files that were staged under different declarations are loaded apart."""
     alike: dict[tuple[str, ...], list[StagedFile]] = defaultdict(list)
-    for batch in (batch for batch in group if batch.files[kind]):
+    for batch in (batch for batch in group if batch.files.get(kind)):
         alike[tuple(batch.columns[kind])] += batch.files[kind]
     table, stamp = context.tables.staged[kind], list(context.stamp().values())
     for columns, files in alike.items():
@@ -27,7 +29,7 @@ def append(context: Context, db: Session, kind: str, group: Sequence[StagedBatch
 
 def replace(context: Context, db: Session, group: Sequence[StagedBatch]) -> None:
     ids = [batch.raw.batch_id for batch in group]
-    for kind in ("orders", "order_lines", "quarantine"):
+    for kind in (*OF_ORDERS, "quarantine"):
         table = db.name(context.tables.staged[kind])
         db.run("delete from {table} where _batch_id in {ids}", table=table, ids=ids)
         append(context, db, kind, group)
@@ -46,6 +48,7 @@ def enter(context: Context, db: Session, group: Sequence[StagedBatch]) -> None:
             "staged_at": batch.staged_at,
             "fetched": batch.fetched,
             "lines": batch.lines,
+            "adjustments": batch.adjustments,
             "quarantined": batch.quarantined,
             "complete": batch.raw.lists_whole_day and not batch.without_id,
             "repair": batch.raw.repair,
@@ -65,28 +68,35 @@ def note_set_aside(db: Session, ids: list[str]) -> None:
         db.run(note, count=count, id=batch_id)
 
 
-def _counts(db: Session, table: str, ids: list[str], condition: str = "true") -> dict[str, int]:
-    query = f"""select _batch_id, count(*) from {table}
-        where _batch_id in {{ids}} and {condition} group by 1"""
+def _counts(db: Session, table: str, ids: list[str]) -> dict[str, int]:
+    query = f"select _batch_id, count(*) from {table} where _batch_id in {{ids}} group by 1"
     return dict(db.tuples(query, ids=ids))
 
 
 def thinned(db: Session, ids: list[str]) -> set[str]:
     """The batches that have lost or gained rows since they were loaded and judged."""
     at_staging = " and ".join(f"reason not like '{prefix}%'" for prefix in SET_ASIDE_LATER)
-    orders, lines = _counts(db, "{raw}.orders", ids), _counts(db, "{raw}.order_lines", ids)
-    aside, unusable = (
-        _counts(db, "{ops}.quarantine", ids, which) for which in ("true", at_staging)
+    counted_as = {
+        "{raw}.orders where": "fetched",
+        f"{{ops}}.quarantine where {at_staging} and": "fetched",
+        "{ops}.quarantine where": "quarantined",
+        "{raw}.order_lines where": "lines",
+        "{raw}.adjustments where": "adjustments",
+        "{raw}.adjustment_lines where": "adjustments",
+    }
+    query = " union all ".join(
+        f"""select _batch_id, cast('{name}' as varchar(16)), count(*)
+        from {rows} _batch_id in {{ids}} group by _batch_id"""
+        for rows, name in counted_as.items()
     )
-    query = (
-        "select _batch_id, fetched, lines, quarantined from {ops}.batches where _batch_id in {ids}"
-    )
+    found: Counter[tuple[str, str]] = Counter()
+    for batch_id, name, count in db.tuples(query, ids=ids):
+        found[batch_id, name] += count
     return {
-        id_
-        for id_, fetched, known_lines, quarantined in db.tuples(query, ids=ids)
-        if fetched != orders.get(id_, 0) + unusable.get(id_, 0)
-        or known_lines not in (None, lines.get(id_, 0))  # format 1 did not count these
-        or quarantined not in (None, aside.get(id_, 0))
+        batch["_batch_id"]
+        for batch in db.rows("select * from {ops}.batches where _batch_id in {ids}", ids=ids)
+        for name in counted_as.values()
+        if batch[name] not in (None, found[batch["_batch_id"], name])  # format 1 counted fewer
     }
 
 

@@ -7,11 +7,13 @@ from datetime import timedelta
 
 from orders_pipeline.lake import batches
 from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.raw import OF_ORDERS
 from orders_pipeline.warehouse import Session
 
 ABANDONED = timedelta(days=2)
 STAGING_TABLES = (
-    *("{raw}.orders", "{raw}.order_lines", "{staging}.int_superseded_records", "{ops}.batches"),
+    *(f"{{raw}}.{table}" for table in OF_ORDERS),
+    *("{staging}.int_superseded_records", "{ops}.batches"),
 )
 
 

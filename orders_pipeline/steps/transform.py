@@ -1,26 +1,24 @@
 """Bulk-load staged batches into `raw`, then build the dbt models that the gate tests."""
 
-import hashlib
 from datetime import date
 from functools import partial
 
 from orders_pipeline.dbt.files import PACKAGE
-from orders_pipeline.dbt.graph import Node
+from orders_pipeline.dbt.graph import PUBLISHED_AS, Node
+from orders_pipeline.dbt.parsing import digest
 from orders_pipeline.dbt.results import raise_first_error
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import batches
 from orders_pipeline.lake.batches import StagedBatch
+from orders_pipeline.schema import LINE_DETAILS
 from orders_pipeline.steps import raw
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.ledger import in_groups
-from orders_pipeline.steps.outcome import Outcome, out_of_order
+from orders_pipeline.steps.outcome import Made, Outcome, out_of_order
 from orders_pipeline.steps.stage import staged_columns
 from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.base import stored_time
 from orders_pipeline.warehouse.meta import VIEWS, read_meta, set_meta
-
-# The model that the load reads, for each kind of staged file.
-PUBLISHED_AS = {"orders": "int_orders_dedup", "order_lines": "int_order_lines_dedup"}
 
 
 def transform(context: Context, days: list[date]) -> Outcome:
@@ -42,7 +40,8 @@ def transform(context: Context, days: list[date]) -> Outcome:
         raw.note_transformed(context, db, ids)
     for day, batch in staged.items():
         orders, lines = {"rows": batch.fetched - batch.quarantined}, {"rows": batch.lines}
-        tables = {"orders": orders, "order_lines": lines, "products": {}}
+        tables: Made = {name: {} for name in (*raw.OF_ORDERS, "products")}
+        tables |= {"orders": orders, "order_lines": lines}
         outcome.done[day] = tables | {model.id: {} for model in models}
     return outcome
 
@@ -62,7 +61,10 @@ def _staged_batch(context: Context, day: date) -> StagedBatch:
 
 
 def _of_the_shop(columns: list[str]) -> list[str]:
-    return [column for column in columns if not column.startswith("_")]
+    """A batch that has no details of its lines can do without."""
+    details = [f"{column.name} {column.sql_type}" for column in LINE_DETAILS]
+    is_line = any(column.startswith("line_id ") for column in columns)
+    return [c for c in columns if not c.startswith("_") and not (is_line and c in details)]
 
 
 def _load_raw(context: Context, group: list[StagedBatch], db: Session) -> set[date]:
@@ -86,14 +88,13 @@ def _load_raw(context: Context, group: list[StagedBatch], db: Session) -> set[da
 def build_models(context: Context, db: Session, ids: list[str]) -> None:
     """Views that have not changed are left alone, so that no reader of theirs is waited for."""
     models = context.graph.models("transform")
-    digest = repr((context.dbt.core_digest, staged_columns(context), context.dbt.variables()))
-    digest = hashlib.sha256(digest.encode()).hexdigest()[:32]
+    version = digest(context.dbt.core_digest, staged_columns(context), context.dbt.variables())
     views = [model for model in models if model.is_plain_view]
     others = [model for model in models if not model.is_plain_view]
     with context.warehouse.reading() as before:  # on DuckDB, `db` would lock dbt out
         catalog = context.warehouse.catalog(before, sorted({model.schema for model in models}))
         are_current = (
-            read_meta(before).get(VIEWS) == digest
+            read_meta(before).get(VIEWS) == version
             and {(c.schema, c.table) for c in catalog} >= {(m.schema, m.alias) for m in models}
             # Replacing a table drops the views on it.
             and all(m.config.materialized in ("view", "incremental") for m in others)
@@ -108,7 +109,7 @@ def build_models(context: Context, db: Session, ids: list[str]) -> None:
                 Cause.DBT, f"{problem} (in place of ours, your project has {own})"
             ) from None
     if views and not are_current:
-        set_meta(db, {VIEWS: digest})
+        set_meta(db, {VIEWS: version})
 
 
 def _replacements(models: list[Node]) -> str:

@@ -112,9 +112,17 @@ class Session(ABC):
         self.run(Sql(f"create temp table {name} as {self.sql(template, **values)}"))
         self.analyze(Sql(name))
 
+    def local_day(self, moment: str) -> Sql:
+        """The day in the shop's zone, for a stored time."""
+        day = "cast(timezone({zone}, timezone('UTC', {moment})) as date)"
+        return self.sql(day, zone=self._settings.timezone, moment=Sql(moment))
+
     def among(self, column: str, query: str) -> Sql:
         """A condition for finding a day's worth of keys in a table that holds years."""
         return Sql(f"{column} in ({query})")
+
+    def drop_index(self, table: Table, name: str) -> None:  # noqa: B027
+        """On engines that have them."""
 
     def analyze(self, table: Sql, *columns: str) -> None:  # noqa: B027
         """Tell the planner of fresh rows, on engines that need telling."""

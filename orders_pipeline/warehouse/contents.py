@@ -6,7 +6,9 @@ from collections import defaultdict
 from orders_pipeline import schema
 from orders_pipeline.warehouse.base import Session, Sql, names
 
-LINE_FACTS = [column for column in schema.LINE if column.name != "name"]
+LINE_FACTS = [
+    column for column in schema.LINE if column.name != "name" and column not in schema.LINE_DETAILS
+]
 
 
 def contents(db: Session, orders: Sql, lines: Sql, wanted: Sql) -> dict[tuple[str, str], str]:

@@ -65,6 +65,11 @@ class DuckDbSession(Session):
             return "'" + str(value).replace("'", "''") + "'"
         return "null" if value is None else str(value)
 
+    def register(self, name: str, table: Any) -> None:
+        """Let statements read an Arrow table under that name."""
+        self.connection = self.connection or self._connect()
+        self.connection.register(name, table)
+
     def sibling(self) -> "DuckDbSession":
         """A session for another thread, with temporary tables of its own."""
         assert self.connection

@@ -9,6 +9,8 @@ SOURCE, LAKE, LAKE_ID, REBOUND = "source", "lake", "lake_id", "rebound"
 RESTORING = "restoring"  # set while tables that a restore has created are still empty
 LOST_TABLES, LOST_COLUMNS = "tables", "columns"  # its values; totals cannot vouch for a column
 VIEWS = "views"  # a digest of what the staging views were built from
+REPORTING_VIEWS = "reporting_views"  # the same, for those in `reporting`
+REPORTING_SCHEMA = "reporting_schema"  # the one in which our names were found free
 QUARANTINED = "quarantined"  # how many rows the last load left in the quarantine's tables
 PRODUCTS = "products"  # how many rows the last load left in dim_products
 

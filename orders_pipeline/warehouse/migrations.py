@@ -5,7 +5,7 @@ New tables and columns are created before they run. `is_damaged` says that some 
 
 from collections.abc import Callable
 
-from orders_pipeline.warehouse import totals
+from orders_pipeline.warehouse import adjustments, totals
 from orders_pipeline.warehouse.base import Session, names
 from orders_pipeline.warehouse.contents import contents
 from orders_pipeline.warehouse.meta import note_quarantine
@@ -18,13 +18,23 @@ NEW_TABLES_IN_2 = (
     "held_orders",
     "held_order_lines",
     "published_quarantine",
+    "restatements",
+    *(
+        f"{prefix}{name}"
+        for prefix in ("", "fct_", "held_", "deleted_")
+        for name in ("adjustments", "adjustment_lines")
+    ),
 )
 NEW_COLUMNS_IN_2 = {
-    "batches": ("models_digest", "lines", "quarantined"),
+    "batches": ("models_digest", "lines", "quarantined", "adjustments"),
     "loads": ("load_seq", "staged_at", "repair", "order_days", "catalogue"),
     "overrides": ("content",),
     "orders": ("_absent", "_gap"),
     "quarantine": ("updated_at", "order_day", "currency"),
+    **dict.fromkeys(
+        ("order_lines", "fct_order_lines", "deleted_order_lines", "products", "dim_products"),
+        ("line_discount", "product_id", "variant_id", "product_key"),
+    ),
 }
 
 
@@ -42,6 +52,11 @@ def _to_version_2(db: Session, tables: Tables, is_damaged: bool) -> None:
     )
     note_quarantine(db)
     _hold_back_part_days_and_outdated_versions(db, tables)
+    for shelf in tables.shelves:
+        refunded = "(select *, 0 as _record from {table} where refunded <> 0)"
+        adjustments.insert(db, shelf.adjustments, db.sql(refunded, table=db.name(shelf.orders)), [])
+    db.run("update {marts}.dim_products set product_key = sku")
+    db.drop_index(tables.products, "dim_products_sku_idx")  # variants can share a SKU
     repairs = db.column("select _batch_id from {ops}.batches where repair")
     db.run("update {ops}.loads set load_seq = 0")
     db.run("update {ops}.loads set repair = true where _batch_id in {repairs}", repairs=repairs)
@@ -72,7 +87,8 @@ def _hold_back_part_days_and_outdated_versions(db: Session, tables: Tables) -> N
         join {ops}.published_quarantine as unusable on unusable.order_id = facts.order_id
         where unusable._ingested_at >= facts._last_fetched_at""",
     )
-    for source, target in ((tables.orders, tables.held_orders), (tables.lines, tables.held_lines)):
+    facts, held, _ = tables.shelves
+    for source, target in ((facts.orders, held.orders), (facts.lines, held.lines)):
         rows = db.sql(
             "{table} where order_id in (select order_id from leaving)", table=db.name(source)
         )

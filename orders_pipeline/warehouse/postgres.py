@@ -67,6 +67,12 @@ class PostgresSession(Session):
     def _scalar(self, value: Any) -> str:
         return str(self.cursor.mogrify("%s", [value]).decode())
 
+    def local_day(self, moment: str) -> Sql:
+        if self._is_postgres:
+            return super().local_day(moment)
+        day = "cast(convert_timezone('UTC', {zone}, {moment}) as date)"
+        return self.sql(day, zone=self._settings.timezone, moment=Sql(moment))
+
     def among(self, column: str, query: str) -> Sql:
         # Given IN, the planner reads the whole table; given an array, it uses the index.
         return (
@@ -74,6 +80,10 @@ class PostgresSession(Session):
             if self._is_postgres
             else super().among(column, query)
         )
+
+    def drop_index(self, table: Table, name: str) -> None:
+        if self._is_postgres:
+            self.run(Sql(f"drop index if exists {self._schemas[table.role]}.{quote(name)}"))
 
     def analyze(self, table: Sql, *columns: str) -> None:
         if self._is_postgres:  # Redshift analyzes by itself

@@ -33,7 +33,7 @@ def version() -> int:
 
 def _identity(settings: Settings) -> dict[str, str]:
     """Settings that the stored rows depend on."""
-    schemas = {f"schemas.{role}": name for role, name in settings.schemas}
+    schemas = {f"schemas.{role}": name for role, name in settings.schemas.with_tables.items()}
     return {"timezone": settings.timezone, **schemas}
 
 
@@ -87,7 +87,7 @@ def survey(warehouse: Warehouse, db: Session) -> Survey:
     """Raises if this release or these settings must not use the warehouse."""
     settings = warehouse.settings
     existing: dict[Place, dict[str, str]] = {}
-    for column in warehouse.catalog(db, [name for _, name in settings.schemas]):
+    for column in warehouse.catalog(db, list(settings.schemas.with_tables.values())):
         existing.setdefault((column.schema, column.table), {})[column.name] = column.type
 
     def is_whole(table: Table) -> bool:
@@ -170,7 +170,7 @@ def _upgrade(warehouse: Warehouse, db: Session, models: Iterable[Place], mend: b
     if mend and (found.lost or not found.is_set_up):
         in_doubt = [
             *found.tables.marts,
-            *(t for s in found.tables.shelves for t in (s.orders, s.lines)),
+            *(t for s in found.tables.shelves for t in s.parts.values()),
         ]
         columns = {
             (schema, table)
@@ -223,7 +223,7 @@ def _refuse_retyped(found: Survey) -> None:
 def _missing_parts(warehouse: Warehouse, db: Session, found: Survey) -> list[str]:
     # Asked first, because even IF NOT EXISTS needs the right to create schemas.
     present = db.column("select nspname from pg_catalog.pg_namespace")
-    schemas = {name for _, name in warehouse.settings.schemas} - set(present)
+    schemas = set(warehouse.settings.schemas.with_tables.values()) - set(present)
     statements = [f"create schema {quote(name)}" for name in sorted(schemas)]
     for place, table in found.tables.by_place.items():
         if place not in found.existing:

@@ -25,11 +25,17 @@ class Table:
 
 @dataclass(frozen=True)
 class Shelf:
-    """A place for orders with their lines. Every order that was ever loaded is on exactly one."""
+    """A place for orders, with all that belongs to them. Every order is on exactly one."""
 
     name: str
     orders: Table
     lines: Table
+    adjustments: Table
+    adjustment_lines: Table
+
+    @property
+    def parts(self) -> dict[str, Table]:
+        return {part: table for part, table in vars(self).items() if part != "name"}
 
 
 def _columns(**kinds: Kind | int) -> tuple[Column, ...]:
@@ -64,6 +70,7 @@ BATCHES = Table(
         models_digest=64,
         lines="integer",
         quarantined="integer",
+        adjustments="integer",  # with their lines
     )
     + LOAD_STAMP,
 )
@@ -114,6 +121,19 @@ UNRESOLVED = Table(
         reason=1024,
         _batch_id=64,
     ),
+)
+RESTATEMENTS = Table(
+    "ops",
+    "restatements",
+    _columns(
+        _batch_id=64,  # the first of its load, whose record in the lake holds it
+        order_day="date",
+        currency=8,
+        orders_change="integer",
+        net_change="decimal",
+        total_sales_change="decimal",
+    )
+    + LOAD_STAMP,
 )
 KNOWN_COLUMNS = Table("ops", "known_columns", _columns(table_name=128, column_name=128))
 TOUCHED_DAYS = Table(
@@ -185,6 +205,13 @@ FETCH_HISTORY = (
     Column("_last_fetched_at", "timestamp", "When any version was last fetched."),
     Column("_trusted_at", "timestamp", "Versions fetched before this repair do not count."),
 )
+ADJUSTMENT_SUMS = (
+    Column("returns", "decimal", "The goods within `refunded`."),
+    Column("charged", "decimal", "All that it added to the order's total."),
+    Column("status", "text", "That of its order.", width=64),
+    Column("currency", "text", "That of its order.", width=8),
+)
+PRODUCT_KEY = Column("product_key", "text", "Its variant, else its product, else its SKU.", 512)
 LINEAGE = (BATCH_ID, INGESTED_AT, *LOAD_STAMP)
 
 
@@ -196,11 +223,14 @@ class Tables:
     """Those whose columns depend on the declared schema, and the list of all."""
 
     def __init__(self, settings: Settings) -> None:
-        order = settings.source.order_columns
-        self.extra_fields = set(settings.source.extra_fields)
+        source = settings.source
+        self.extra_fields = {*source.extra_fields, *source.extra_line_fields}
+        self.has_catalogue = source.catalogue is not None
         described = {
             "orders": "One row per usable record of a batch, typed.",
             "order_lines": "One row per line of such a record.",
+            "adjustments": "One row per dated change that such a record lists.",
+            "adjustment_lines": "One row per line of such a change.",
             "products": "The newest catalogue, one row per product.",
         }
         self.staged = {
@@ -214,32 +244,25 @@ class Tables:
                 else (),
                 scanned_by=("_batch_id",),
             )
-            for name, columns in schema.staged_files(order).items()
+            for name, columns in source.staged_files.items()
         }
         self.quarantine = self.staged["quarantine"]
         # Staging or judging a batch again changes the former at once, but this only with a load.
         self.published_quarantine = Table("ops", "published_quarantine", self.quarantine.columns)
 
-        self.order_fields = (*order, schema.CUSTOMER_ID, ORDER_DAY)
-        self.line_fields = (schema.ORDER_ID, *schema.LINE)
-        orders = (*self.order_fields, *LINEAGE, *FETCH_HISTORY)
-        lines = (*self.line_fields, ORDER_DAY, *LINEAGE)
-        keys = ("order_id",), ("order_day",)
-        self.orders = Table(
-            "marts", "fct_orders", orders, "One row per order: its newest version.", *keys, True
-        )
-        self.lines = Table(
-            "marts", "fct_order_lines", lines, "One row per line of that version.", *keys
-        )
-        self.deleted_orders = Table("ops", "deleted_orders", orders, "", *keys, True)
-        self.deleted_lines = Table("ops", "deleted_order_lines", lines, "", *keys)
-        self.held_orders = Table("ops", "held_orders", orders, "", *keys, True)
-        self.held_lines = Table("ops", "held_order_lines", lines, "", *keys)
+        adjustment = (*schema.ADJUSTMENT, *schema.ADJUSTMENT_DATING, *ADJUSTMENT_SUMS)
+        self.fields = {
+            "orders": (*source.order_columns, schema.CUSTOMER_ID, ORDER_DAY),
+            "lines": (schema.ORDER_ID, *source.line_columns),
+            "adjustments": (schema.ORDER_ID, *adjustment),
+            "adjustment_lines": (schema.ORDER_ID, schema.ADJUSTMENT_ID, *schema.ADJUSTMENT_LINE),
+        }
         self.shelves = (
-            Shelf("facts", self.orders, self.lines),
-            Shelf("held", self.held_orders, self.held_lines),
-            Shelf("deleted", self.deleted_orders, self.deleted_lines),
+            self._shelf("facts", "marts", "fct"),
+            self._shelf("held", "ops", "held"),
+            self._shelf("deleted", "ops", "deleted"),
         )
+        self.orders, self.lines = self.shelves[0].orders, self.shelves[0].lines
         seen_at = Column("updated_at", "timestamp", "When the order that gave these changed.")
         self.customers = Table(
             "marts",
@@ -252,17 +275,34 @@ class Tables:
         self.products = Table(
             "marts",
             "dim_products",
-            (*schema.PRODUCT, *LINEAGE),
-            "One row per product, as last seen in the catalogue.",
-            key=("sku",),
+            (*schema.PRODUCT, PRODUCT_KEY, *LINEAGE),
+            "One row per product, as last seen in the catalogue or, with none, on a line.",
+            key=("product_key",),
             unique=True,
         )
-        self.marts = (self.orders, self.lines, self.customers, self.products)
+        self.marts = (*self.shelves[0].parts.values(), self.customers, self.products)
         self.all = (
             *(WRITE_LOCK, META, BATCHES, LOADS, TOUCHED_DAYS, PROGRESS, OVERRIDES, FAILURES),
             *(RUN_METRICS, STEP_METRICS, INCIDENT_METRICS, METRICS),
-            *(*self.staged.values(), *self.marts, self.deleted_orders, self.deleted_lines),
-            *(KNOWN_COLUMNS, DAYS, UNRESOLVED, self.held_orders, self.held_lines),
-            self.published_quarantine,
+            *(*self.staged.values(), *self.marts),
+            *(table for shelf in self.shelves[1:] for table in shelf.parts.values()),
+            *(KNOWN_COLUMNS, DAYS, UNRESOLVED, RESTATEMENTS, self.published_quarantine),
         )
         self.by_place = {(getattr(settings.schemas, t.role), t.name): t for t in self.all}
+
+    def _shelf(self, name: str, role: str, prefix: str) -> Shelf:
+        def table(part: str, name: str, grain: str) -> Table:
+            is_orders = part == "orders"
+            rest = (*LINEAGE, *FETCH_HISTORY) if is_orders else (ORDER_DAY, *LINEAGE)
+            columns, keys = (*self.fields[part], *rest), (("order_id",), ("order_day",))
+            return Table(
+                role, f"{prefix}_{name}", columns, f"One row per {grain}.", *keys, is_orders
+            )
+
+        return Shelf(
+            name,
+            table("orders", "orders", "order: its newest version"),
+            table("lines", "order_lines", "line of that version"),
+            table("adjustments", "adjustments", "refund, return, exchange or edit of that version"),
+            table("adjustment_lines", "adjustment_lines", "line that such a change names"),
+        )

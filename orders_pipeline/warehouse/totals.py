@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 
-from orders_pipeline import rules
+from orders_pipeline import rules, schema
 from orders_pipeline.warehouse.base import Row, Session, Sql
-from orders_pipeline.warehouse.tables import DAYS, Tables
+from orders_pipeline.warehouse.tables import ADJUSTMENT_SUMS, DAYS, Tables
 
 UNDATED = date.min  # stands for rows whose day is null
 
@@ -35,7 +35,17 @@ OF_ORDERS = (
 )
 OF_LINES = (
     *("count(*)", "count(line_id)", "count(name)", *map(_of_text, ("order_id", "sku"))),
-    *(f"sum({number})" for number in ("amount", "quantity", "unit_price")),
+    *(f"sum({number})" for number in ("amount", "quantity", "unit_price", "line_discount")),
+    *map(_of_text, ("product_id", "variant_id")),
+)
+OF_ADJUSTMENTS = (
+    *("count(*)", "currency", "status", "adjustment_day", _of_time("adjusted_at")),
+    *map(_of_text, ("order_id", "adjustment_id", "kind")),
+    *(f"sum({c.name})" for c in (*schema.ADJUSTMENT, *ADJUSTMENT_SUMS) if c.kind == "decimal"),
+)
+OF_ADJUSTMENT_LINES = (
+    *("count(*)", *map(_of_text, ("order_id", "adjustment_id", "line_id"))),
+    *(f"sum({c.name})" for c in schema.ADJUSTMENT_LINE if c.kind == "decimal"),
 )
 
 
@@ -59,6 +69,8 @@ def measure(db: Session, tables: Tables, days: Collection[date] | None) -> dict[
     for part, sums, groups in (
         ("orders", OF_ORDERS, ", currency, status"),
         ("lines", OF_LINES, ""),
+        ("adjustments", OF_ADJUSTMENTS, ", currency, status, adjustment_day"),
+        ("adjustment_lines", OF_ADJUSTMENT_LINES, ""),
     ):
         per_shelf = (
             f"""select cast('{shelf.name}' as varchar(16)), order_day, {", ".join(sums)}

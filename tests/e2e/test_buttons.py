@@ -153,12 +153,20 @@ def test_on_call_works_from_the_browser_alone(pipeline, receivers, checkout, pag
         assert dagster.finished_runs(4)[0]["status"] == "SUCCESS"
         assert len(pipeline.server.listings) == requests and len(pipeline.exported(day)) == 20
 
-        asked = threading.Event()
-        pipeline.server.before = lambda request: asked.set() or time.sleep(3)
-        page.goto(f"{dagster.url}/runs/{(run_id := dagster.launch(day))}")
+        asked, pressed = threading.Event(), threading.Event()
+
+        def hold_until_pressed(request):
+            asked.set()
+            pressed.wait()
+            time.sleep(3)
+
+        pipeline.server.before = hold_until_pressed
+        run_id = dagster.launch(day)
         assert asked.wait(90)
+        page.goto(f"{dagster.url}/runs/{run_id}")
         page.get_by_role("button", name="Terminate").click()
         page.get_by_role("button", name="Terminate 1 run").click()
+        pressed.set()
         assert dagster.ended(run_id, 30) == "CANCELED"
         look("terminated", "Canceled")
 

@@ -50,7 +50,7 @@ def test_unusable_versions_are_no_mass_deletion_and_can_be_accepted(pipeline):
     pipeline.shop.put(refunded(f"A{n}", "?") for n in range(8))
     assert "quarantine_share" in pipeline.run(D2, expect=1).err
     said = pipeline("override", "--date", D2, "--reason", "being mended").out
-    assert "older versions of 8 order(s) (EUR 80.0000) out of the facts" in said
+    assert "older versions of 8 order(s) (EUR 80.00) out of the facts" in said
     assert pipeline.ids() == ["A8", "A9"] and pipeline.ids("ops.deleted_orders") == []
     pipeline(*DEEP)
 

@@ -7,11 +7,8 @@ from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import pytest
-import yaml
 
 from orders_pipeline.demo.server import Reply
-from orders_pipeline.settings.load import parse_settings
-from orders_pipeline.sources.mapping import Mapper
 from tests.driver import D1, D2, D3, ROOT, day_plus, order, orders
 from tests.servers.shops import RestShop, Shopify, WooCommerce, money
 from tests.unit.test_extract import fetch
@@ -172,7 +169,7 @@ def test_preview_names_what_is_missing_or_wrong_and_writes_nothing(pipeline, res
     pipeline.set(source__fields__shipping="postage")
     shown = pipeline("preview", "--date", D1, expect=1).out
     for part in (
-        "11.9000",
+        "11.90",
         "no record has `postage`",
         "order 2: total is not a number",
         "status `sent`",
@@ -182,24 +179,6 @@ def test_preview_names_what_is_missing_or_wrong_and_writes_nothing(pipeline, res
     assert len(rest.requests) == 1 and not pipeline.home.exists()
     rest.orders.pop()
     assert "`postage` is absent from every record" in pipeline.run(expect=1).err
-
-
-@pytest.mark.parametrize(
-    ("form", "value"),
-    [
-        ("epoch", "1783245600"),
-        ("epoch_ms", "1783245600000"),
-        ("rfc2822", "Sun, 05 Jul 2026 12:00:00 +0200"),
-        ("%d.%m.%Y %H:%M", "05.07.2026 12:00"),
-    ],
-)
-def test_time_formats(form, value):
-    given = yaml.safe_load(REST)
-    given["source"] |= {"url": "https://shop.example", "client_secret": "secret"}
-    given["source"]["fields"]["order_date"] = {"path": "made", "format": form}
-    assert Mapper(parse_settings(given).source).times({"made": value})[1] == datetime(
-        2026, 7, 5, 10, tzinfo=UTC
-    )
 
 
 def test_reconcile_finds_and_repairs_what_never_moved_updated_at(pipeline):
@@ -363,7 +342,7 @@ def test_shopify_days_out_of_scope_are_refused_and_errors_in_a_200_are_errors(pi
 
 @pytest.mark.parametrize("kind", ["orders_api", "rest", "woocommerce", "shopify"])
 def test_init_writes_settings_that_load(pipeline, kind):
-    pipeline("init", "--source", kind)
+    pipeline("init", "--source", kind, "--timezone", "Europe/Berlin")
     assert pipeline.settings.source.kind == kind
     assert "exists already" in pipeline("init", "--source", kind, expect=2).err
 
@@ -371,56 +350,6 @@ def test_init_writes_settings_that_load(pipeline, kind):
 def test_the_documented_example_loads(pipeline):
     pipeline.set(config=ROOT / "docs/examples/datasette.yaml")
     assert pipeline.settings.source.paging.type == "next_url"
-
-
-def mapped(record, **fields):
-    given = yaml.safe_load(REST)
-    given["source"] |= {"url": "https://shop.example", "client_secret": "secret"}
-    given["source"]["fields"] = {
-        name: name for name in ("order_id", "status", "currency", "order_date", "updated_at")
-    } | fields
-    given["source"]["lines"]["fields"] = {"quantity": "qty", "unit_price": "price"}
-    mapper = Mapper(parse_settings(given).source)
-    return mapper.complete({"lines": []} | mapper.order(record))
-
-
-@pytest.mark.parametrize(
-    ("rule", "record", "refunded"),
-    [
-        ("refunds[].amount", {"refunds": []}, 0),
-        ("refunds[].amount", {"refunds": [{"total": "5"}]}, "no `refunds[].amount`"),
-        ("refund.amount", {"refund": None}, None),
-        ("refund.amount", {"refund": {"total": "5"}}, "no `refund.amount`"),
-        ("a + b", {"a": "1", "b": "2"}, 3),
-        ("a + b", {"a": "1"}, "no `a + b`"),
-        ({"path": "a + b", "optional": True}, {"a": "1"}, 1),
-    ],
-)
-def test_part_of_an_amount_is_never_taken_for_the_whole(rule, record, refunded):
-    assert mapped(record, refunded=rule)["refunded"] == refunded
-
-
-def test_rounding_happens_last_and_blocks_nothing():
-    assert mapped({"items": [{"qty": "10000", "price": "0.00125"}]})["total"] == Decimal("12.5")
-    thirds = {
-        "items": [{"qty": "1", "price": "8.40336134"}] * 3,
-        "net": "25.21008403",
-        "total": "30",
-    }
-    made = mapped(thirds, subtotal="net", total="total")
-    assert made["subtotal"] == sum(line["amount"] for line in made["lines"]) == 30 - made["other"]
-
-
-def test_a_rule_replaces_the_presets_whole():
-    source = {
-        "kind": "woocommerce",
-        "url": "https://a.example",
-        "client_secret": "secret",
-        "fields": {"refunded": {"path": "paid_back"}},
-    }
-    assert (
-        Mapper(parse_settings({"source": source}).source).order({"paid_back": "2"})["refunded"] == 2
-    )
 
 
 def test_a_wrong_lines_path_blocks_the_first_day(pipeline, rest):
@@ -474,7 +403,7 @@ def test_reconcile_wants_a_mended_record_and_allows_for_one_that_a_model_voids(p
 
 def test_a_total_that_its_parts_do_not_explain_warns_with_the_amount(pipeline, rest):
     rest.add(1, D1, money={"cur": "eur", "total": 1440, "vat": 190})
-    assert "1 order(s) miss their total by EUR 2.5000" in pipeline.run().err
+    assert "1 order(s) miss their total by EUR 2.50" in pipeline.run().err
     assert pipeline.rows("select total, other from marts.fct_orders") == [(Decimal("14.4"), 2.5)]
 
 

@@ -199,6 +199,7 @@ class Shopify(LoopbackServer):
                 "id": f"gid://shopify/Order/{number}",
                 "legacyResourceId": str(number),
                 "createdAt": at,
+                "processedAt": at,
                 "updatedAt": at,
                 "cancelledAt": None,
                 "test": False,
@@ -290,6 +291,6 @@ class Shopify(LoopbackServer):
             for o in self.orders
             if o["createdAt"] > horizon and not (o["test"] and "test:false" in search)
         ]
-        for field, sign, value in re.findall(r"(created|updated)_at:(>=|<)'([^']+)'", search):
+        for field, sign, value in re.findall(r"(processed|updated)_at:(>=|<)'([^']+)'", search):
             found = [o for o in found if (o[f"{field}At"] >= value) == (sign == ">=")]
         return sorted(found, key=lambda order: order["updatedAt"])

@@ -10,11 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from orders_pipeline import days
-from orders_pipeline.sources import Window, open_source
-from orders_pipeline.steps.stage.shapes import Shaper
-from orders_pipeline.steps.stage.typing import target_of, type_orders, write_records
-from orders_pipeline.warehouse.duckdb import scratch_engine
+from orders_pipeline.sources import Window
 from tests.driver import order
+from tests.staging import staged
 
 # Among them: clocks that change at midnight, by half an hour, and a 45-minute offset.
 ZONES = (
@@ -49,22 +47,9 @@ def test_slices_tile_their_window(start, seconds, count):
     assert all(s.updated_since < s.updated_before for s in slices)
 
 
-def typed(pipeline, records, columns):
-    """Twice over, so that the second page goes the fast way if it can."""
-    config, shaper = pipeline.settings, Shaper(open_source(pipeline.settings.source))
-    body = f'{{"data": [{",".join(records)}]}}'.encode()
-    with scratch_engine(config) as (db, folder):
-        file = folder / "page.json"
-        write_records(
-            file,
-            shaper.orders(body) + shaper.orders(body),
-            iter(range(10**6)),
-            datetime(2031, 1, 1, tzinfo=UTC),
-        )
-        type_orders(db, config, file, "b", None)
-        return db.column(
-            f"select {columns} from {{file}} order by _record", file=target_of(file, "orders")
-        )
+def typed(records, column, **settings):
+    page = f'{{"data": [{",".join(records)}]}}'
+    return [row[column] for row in staged(page, **settings)["orders"]]
 
 
 @few
@@ -73,17 +58,16 @@ def typed(pipeline, records, columns):
         st.tuples(amounts, st.sampled_from(['"{:f}"', "{:f}", "{:e}"])), min_size=1, max_size=20
     )
 )
-def test_money_survives_typing_exactly(pipeline, written):
+def test_money_survives_typing_exactly(written):
     records = [
         json.dumps(order("a", total="@@")).replace('"@@"', form.format(amount))
         for amount, form in written
     ]
-    assert typed(pipeline, records, "total") == [amount for amount, _ in written] * 2
+    assert typed(records, "total") == [amount for amount, _ in written]
 
 
 @pytest.mark.parametrize("zone", ZONES)
-def test_sql_and_python_agree_on_the_day_at_every_midnight(pipeline, zone):
-    pipeline.set(timezone=zone)
+def test_sql_and_python_agree_on_the_day_at_every_midnight(zone):
     year = days.span(date(2026, 1, 1), date(2026, 12, 31))
     edges = [
         days.bounds(day, ZoneInfo(zone))[0] - timedelta(microseconds=back)
@@ -91,7 +75,6 @@ def test_sql_and_python_agree_on_the_day_at_every_midnight(pipeline, zone):
         for back in (0, 1)
     ]
     records = [json.dumps(order("a", edge.isoformat())) for edge in edges]
-    assert (
-        typed(pipeline, records, "order_day")
-        == [day - days.ONE_DAY * back for day in year for back in (0, 1)] * 2
-    )
+    assert typed(records, "order_day", timezone=zone) == [
+        day - days.ONE_DAY * back for day in year for back in (0, 1)
+    ]

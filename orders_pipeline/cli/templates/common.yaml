@@ -1,7 +1,7 @@
 # The first day that can be loaded, and the zone in which the shop's days begin.
-# The zone cannot change once a warehouse holds orders.
+# `orders preview` asks the shop for its zone. It cannot change once a warehouse holds orders.
 start_date: 2026-01-01
-timezone: UTC
+timezone: CHOOSE_ONE
 
 # Unset, the warehouse is DuckDB and the lake a folder, both under .orders/.
 # warehouse:

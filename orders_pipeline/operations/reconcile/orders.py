@@ -22,6 +22,7 @@ from orders_pipeline.steps.extract import fetch_days
 from orders_pipeline.steps.gate.overrides import QUARANTINED, Accepted
 from orders_pipeline.steps.stage import stage_days
 from orders_pipeline.warehouse import Session, Sql
+from orders_pipeline.warehouse.adjustments import UNDATED
 from orders_pipeline.warehouse.base import names
 from orders_pipeline.warehouse.contents import contents
 from orders_pipeline.warehouse.duckdb import scratch_engine
@@ -31,7 +32,17 @@ ORDER_FACTS = (*schema.ORDER, schema.CUSTOMER_ID)
 LINE_FACTS = (schema.ORDER_ID, *schema.LINE)
 LINE_SUMS = f"""count(*) as lines, sum(quantity) as quantity,
     sum(hash({names(schema.LINE)})) as line_details"""
-DETAILS = ["customer_id", "line_details"]  # which a project's own staging models may rewrite
+ADJUSTMENT_FACTS = [
+    column
+    for column in (schema.ORDER_ID, *schema.ADJUSTMENT)
+    if column.name in ("order_id", "adjustment_id", "adjusted_at", "refunded", "charged_subtotal")
+]
+ADJUSTMENT_SUMS = f"sum(hash({names(ADJUSTMENT_FACTS)})) as dated_changes"
+DETAILS = [
+    "customer_id",
+    "line_details",
+    "dated_changes",
+]  # which a project's own staging models may rewrite
 
 
 @contextmanager
@@ -150,7 +161,7 @@ def _read_source(
     batch = batches.read_staged(trial.lake, trial.batch_id(day))
     if not batch:
         raise Problem(Cause.LAKE, f"the scratch copy of {day} vanished")
-    for kind, columns in schema.staged_files(context.settings.source.order_columns).items():
+    for kind, columns in context.settings.source.staged_files.items():
         paths = ", ".join(scratch.literal(folder / file.key) for file in batch.files[kind])
         nothing = (
             ", ".join(f'cast(null as {c.sql_type}) as "{c.name}"' for c in columns) + " limit 0"
@@ -167,6 +178,7 @@ def _read_source(
                 partition by order_id order by {rules.NEWEST_FIRST}, _record desc
             ) = 1)
         left join (select _record, {LINE_SUMS} from order_lines group by 1) using (_record)
+        left join (select _record, {ADJUSTMENT_SUMS} from adjustments group by 1) using (_record)
         where order_day = {{day}} and status <> {{deleted}}""",
         day=day,
         deleted=schema.DELETED,
@@ -174,13 +186,14 @@ def _read_source(
 
 
 def _read_facts(context: Context, day: date, scratch: Session, folder: Path) -> None:
-    files = {"orders": folder / "orders.parquet", "lines": folder / "lines.parquet"}
+    parts = {"orders": ORDER_FACTS, "lines": LINE_FACTS, "adjustments": ADJUSTMENT_FACTS}
+    files = {part: folder / f"{part}.parquet" for part in parts}
     with context.warehouse.writing(lock=False) as db:  # Redshift's UNLOAD is no plain read
-        for part, columns in (("orders", ORDER_FACTS), ("lines", LINE_FACTS)):
+        for part, columns in parts.items():
             query = db.sql(
                 "select {columns} from {table} where order_day = {day}",
                 columns=names(columns),
-                table=db.name(getattr(context.tables, part)),
+                table=db.name(context.tables.shelves[0].parts[part]),
                 day=day,
             )
             context.warehouse.unload_parquet(db, query, columns, context.lake, files[part])
@@ -196,6 +209,10 @@ def _read_facts(context: Context, day: date, scratch: Session, folder: Path) -> 
         "facts",
         f"""select * from read_parquet({{orders}}, hive_partitioning = 0)
         left join (select order_id, {LINE_SUMS} from read_parquet({{lines}}, hive_partitioning = 0)
-            group by 1) using (order_id)""",
+            group by 1) using (order_id)
+        left join (select order_id, {ADJUSTMENT_SUMS}
+            from read_parquet({{adjustments}}, hive_partitioning = 0)
+            where adjustment_id <> {{undated}} group by 1) using (order_id)""",
+        undated=UNDATED,
         **files,
     )

@@ -7,6 +7,7 @@ loads them again. A day is kept only if it then adds up as it did.
 from dataclasses import dataclass, field
 from datetime import date
 
+from orders_pipeline.errors import Problem
 from orders_pipeline.lake import ledger as lake_ledger
 from orders_pipeline.operations import damage
 from orders_pipeline.operations.damage import Damage
@@ -18,6 +19,7 @@ from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.export import export, exported_days
 from orders_pipeline.steps.integrity import ownership, records
 from orders_pipeline.steps.report import is_built, report
+from orders_pipeline.steps.reporting import reporting
 from orders_pipeline.warehouse import Session, totals
 from orders_pipeline.warehouse.meta import LAKE_ID, LOST_COLUMNS, RESTORING, read_meta
 from orders_pipeline.warehouse.setup import prepare
@@ -57,6 +59,11 @@ def restore(context: Context, dry_run: bool = False) -> Restored:
     if restored.days:
         report(context, [])
         export(context, [])
+    if sound:
+        try:
+            reporting(context, [])
+        except Problem as problem:  # only that part fails, and the next run reports it
+            context.say(f"The reporting views were not built: {problem}")
     # Exported by a release that kept no record in the lake, and lost before any run wrote one.
     restored.lost |= exported_days(context.lake) - sound
     return restored

@@ -1,9 +1,13 @@
 """What was published, according to the lake's record and what is left of the ledger."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+from msgspec.structs import replace
 
 from orders_pipeline.lake import Lake, batches, ledger
 from orders_pipeline.lake.ledger import Load
@@ -11,7 +15,7 @@ from orders_pipeline.steps.integrity import records
 from orders_pipeline.warehouse import Session, totals
 from orders_pipeline.warehouse.base import Row, stored_time
 from orders_pipeline.warehouse.setup import reset_progress
-from orders_pipeline.warehouse.tables import DAYS, LOADS, OVERRIDES, Table
+from orders_pipeline.warehouse.tables import DAYS, LOADS, OVERRIDES, RESTATEMENTS, Table
 
 
 @dataclass
@@ -91,6 +95,10 @@ class History:
             (LOADS, [load.load for load in self.loads.values()]),
             (DAYS, list(self.days.values())),
             (
+                RESTATEMENTS,
+                [typed(RESTATEMENTS, r) for load in self.loads.values() for r in load.restatements],
+            ),
+            (
                 quarantine,
                 [typed(quarantine, r) for load in self.loads.values() for r in load.quarantine],
             ),
@@ -118,7 +126,7 @@ def read(lake: Lake) -> History:
     for key, load in zip(keys, loads.values(), strict=True):
         if load:
             days = [typed(DAYS, row) for row in load.days]
-            history.add(Load(typed(LOADS, load.load), days, load.quarantine, load.staged))
+            history.add(replace(load, load=typed(LOADS, load.load), days=days))
         else:
             history.unreadable.append(key)
     for name, rows in ledger.read_each(lake, ledger.override_keys(lake), list[Row]).items():
@@ -129,7 +137,11 @@ def read(lake: Lake) -> History:
 
 def typed(table: Table, row: Row) -> Row:
     """A row as it was before it became JSON."""
-    parsers = {"date": date.fromisoformat, "timestamp": datetime.fromisoformat}
+    parsers: dict[str, Callable[[str], Any]] = {
+        "date": date.fromisoformat,
+        "timestamp": datetime.fromisoformat,
+        "decimal": Decimal,
+    }
     values = ((column, row.get(column.name)) for column in table.columns)
     return {
         column.name: parsers[column.kind](value)

@@ -68,7 +68,7 @@ def _load_raw(context: Context, db: Session, history: History, job: Job, files: 
         unjudged = (
             "delete from {table} where _batch_id not in (select _batch_id from {ops}.batches)"
         )
-        for kind in ("orders", "order_lines"):
+        for kind in raw.OF_ORDERS:
             db.run(unjudged, table=db.name(context.tables.staged[kind]))
     set_meta(db, {VIEWS: ""})
     raw.replace(context, db, files.batches)
@@ -120,7 +120,7 @@ def _check_totals(
 def _rebuild_dimensions(context: Context, db: Session, files: Files, is_whole: bool) -> None:
     """Members of batches that are gone can only be kept."""
     db.run("delete from {marts}.dim_customers where customer_id is null or {all}", all=is_whole)
-    db.run("delete from {marts}.dim_products where sku is null")
+    db.run("delete from {marts}.dim_products where product_key is null")
     plan.note_arriving(db, files.ids)
     db.run("delete from {raw}.products")
     raw.append(context, db, "products", files.catalogues)

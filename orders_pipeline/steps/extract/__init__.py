@@ -71,7 +71,7 @@ def fetch_days(
     source.api  # noqa: B018 (made once, before threads share it)
     ledger.note_stamp(context.lake, began_at)
     try:
-        fetched = outcome.each(days, fetch, threads)
+        fetched = outcome.each(days, fetch, threads, "extract")
     finally:
         slices.shutdown(wait=False, cancel_futures=True)
     ledger.note_stamp(context.lake, max([began_at, *(b.finished_at for b in fetched.values())]))
@@ -85,7 +85,7 @@ def fetch_days(
 
 
 def _is_down(source: Source, problem: Problem) -> bool:
-    return problem.cause == Cause.SOURCE and not source.api.answered
+    return problem.cause in (Cause.SOURCE, Cause.SETUP) and not source.api.answered
 
 
 def _fetch_orders(

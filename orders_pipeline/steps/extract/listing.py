@@ -147,7 +147,7 @@ class Lister:
         proves_nothing = not halves or any(half.ids == listing.ids for half in halves)
         if proves_nothing and listing.last_page == self.source.page_size:
             message = "a full page came with no next page and no count; check source.paging"
-            raise Problem(Cause.SOURCE, message)
+            raise Problem(Cause.SETUP, message)
         return [listing]
 
     def _halves(self, listing: Listing) -> list[Window]:

@@ -6,12 +6,16 @@ from datetime import datetime, timedelta
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.sources import Page, Source, Window
 
+WIDEST_ZONE = timedelta(hours=15)
+
 
 def windows(source: Source, start: datetime, end: datetime) -> list[Window]:
     """In `updated_at` order, so that an order that changes meanwhile moves ahead of the fetch."""
     placed = Window(created_since=start, created_before=end)
     changed = Window(updated_since=start, updated_before=end)
-    if source.filters_created and source.filters_updated:
+    if source.filters_created and source.filters_updated and source.settings.window.one_at_a_time:
+        found = [changed, placed]
+    elif source.filters_created and source.filters_updated:
         found = [replace(placed, updated_before=start), changed, replace(placed, updated_since=end)]
     else:
         found = [placed if source.filters_created else changed]
@@ -21,7 +25,6 @@ def windows(source: Source, start: datetime, end: datetime) -> list[Window]:
 
 def check_window(source: Source, window: Window, page: Page) -> None:
     """An API that misreads the window would otherwise lose the day's edges silently."""
-    slack = 2 * source.resolution
     just_now = page.fetched_at - timedelta(minutes=5)
     for updated, created in page.times:
         for name, moment, since, before in (
@@ -30,16 +33,33 @@ def check_window(source: Source, window: Window, page: Page) -> None:
         ):
             if moment is None or moment > just_now:  # unusable, or edited as it was served
                 continue
-            off = max(since - moment if since else -slack, moment - before if before else -slack)
-            if off > slack:
-                cause = (
-                    "it seems to read the window in another zone; check source.window.timezone "
-                    "and source.timezone"
-                    if off < timedelta(hours=15)
-                    else "it seems to ignore the window; check the names under source.window"
-                )
-                raise Problem(
-                    Cause.SOURCE,
-                    f"the source sent an order {name} at {moment.isoformat()}, "
-                    f"{off} outside the window asked for: {cause}",
-                )
+            if since and moment < since - source.slack(since):
+                if name == "placed" or not _is_merely_stale(source, since - moment, page):
+                    raise _outside(name, moment, since - moment)
+            elif before and moment > before + source.slack(before):
+                raise _outside(name, moment, moment - before)
+
+
+def _is_merely_stale(source: Source, off: timedelta, page: Page) -> bool:
+    """Some changes list an order, yet leave its own time alone. Then the filter still works."""
+    if source.misreads_zones and off < WIDEST_ZONE:
+        return False
+    if source.heeds_its_filter is None:
+        since = page.fetched_at.replace(microsecond=0) + timedelta(days=30)
+        nothing = Window(updated_since=since, updated_before=since + timedelta(days=1))
+        source.heeds_its_filter = not next(source.pages(nothing)).ids
+    return source.heeds_its_filter
+
+
+def _outside(name: str, moment: datetime, off: timedelta) -> Problem:
+    cause = (
+        "it seems to read the window in another zone; check source.window.timezone "
+        "and source.timezone"
+        if off < WIDEST_ZONE
+        else "it seems to ignore the window; check the names under source.window"
+    )
+    return Problem(
+        Cause.SETUP,
+        f"the source sent an order {name} at {moment.isoformat()}, "
+        f"{off} outside the window asked for: {cause}",
+    )

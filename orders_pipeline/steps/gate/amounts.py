@@ -1,9 +1,11 @@
 """The gate's own checks of money: amounts that vanished, are unexplained, or are too large."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
+from decimal import Decimal
 
 from orders_pipeline import rules, schema
+from orders_pipeline.money import in_words
 from orders_pipeline.steps.gate.findings import WARNING_ROWS_KEPT, Finding
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import Row, names
@@ -68,14 +70,14 @@ def unexplained(db: Session, ids: list[str]) -> Found:
     ):
         gaps[batch_id].append(order)
     for batch_id, orders in gaps.items():
-        sums: Counter[str] = Counter()
+        sums: dict[str, Decimal] = defaultdict(Decimal)
         for _, currency, gap in orders:
             sums[currency] += gap
-        money = ", ".join(f"{currency} {amount}" for currency, amount in sorted(sums.items()))
+        money = ", ".join(in_words(amount, currency) for currency, amount in sorted(sums.items()))
         whole = f"the parts of {len(orders):,} order(s) miss their total by {money}, now in `other`"
         yield batch_id, Finding("total_is_explained", whole)
         for order_id, currency, gap in orders[:WARNING_ROWS_KEPT]:
-            detail = f"order {order_id} by {currency} {gap}"
+            detail = f"order {order_id} by {in_words(gap, currency)}"
             yield batch_id, Finding("total_is_explained", detail, order_id)
 
 

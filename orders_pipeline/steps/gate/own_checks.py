@@ -12,6 +12,7 @@ from orders_pipeline.settings import Settings
 from orders_pipeline.sources.mapping import Mapper
 from orders_pipeline.steps.gate.findings import Finding
 from orders_pipeline.steps.gate.overrides import SHARE, UNUSABLE, Accepted
+from orders_pipeline.steps.stage.chunks import group_of
 from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.base import Row
 
@@ -42,24 +43,15 @@ def own_severities(settings: Settings) -> dict[str, str]:
     return {c.name: chosen.get(c.name, c.severity) for c in CHECKS}
 
 
-def _group(field: str) -> str:
-    parent = field.partition(".")[0]
-    return parent if "." in field and parent in ("customer", "lines") else ""
-
-
 def schema_findings(settings: Settings, fields: Fields, earlier: list[Fields]) -> Iterator[Finding]:
     """`earlier` is newest first. A batch with no customers says nothing of their keys."""
     mapper = Mapper(settings.source)
-    declared = {
-        *(column.name for column in settings.source.order_columns),
-        *("customer", *(f"customer.{column.name}" for column in schema.CUSTOMER)),
-        *("lines", *(f"lines.{column.name}" for column in schema.LINE)),
-    }
+    declared = {*mapper.fields, "customer", "lines", "refunds"}
     expected = set(mapper.promised_amounts if fields else ())
-    for group in set(map(_group, fields)):
-        last = next((other for other in earlier if group in map(_group, other)), {})
+    for group in set(map(group_of, fields)):
+        last = next((other for other in earlier if group in map(group_of, other)), {})
         # An undeclared key that only some records had may well skip a day.
-        expected |= {f for f in last if _group(f) == group and (f in declared or last[f])}
+        expected |= {f for f in last if group_of(f) == group and (f in declared or last[f])}
     known = declared.union(*earlier)
     new = sorted(fields.keys() - known)
     beside = f" (new: {', '.join(new[:5])})" if new else ""

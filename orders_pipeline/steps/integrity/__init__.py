@@ -48,7 +48,9 @@ def disagreement(tables: Tables, differing: dict[date, set[str]]) -> str:
     shelves = [
         shelf for shelf in tables.shelves if any(shelf.name in s for s in differing.values())
     ]
-    listed = ", ".join(f"{shelf.orders.name} or {shelf.lines.name}" for shelf in shelves)
+    listed = ", ".join(
+        f"{shelf.orders.name}, {shelf.lines.name} or their adjustments" for shelf in shelves
+    )
     return f"{listed} no longer add up to what was published for {describe(differing)}"
 
 

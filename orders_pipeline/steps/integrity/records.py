@@ -70,11 +70,7 @@ def loads_of(db: Session, lake: Lake, ids: list[str]) -> list[ledger.Load]:
     loads = db.rows("select * from {ops}.loads where _batch_id in {ids}", ids=ids)
     numbers = {load["load_seq"] for load in loads}
     days = db.rows("select * from {ops}.days where load_seq in {numbers}", numbers=numbers)
-    unusable = defaultdict(list)
-    for row in db.rows(
-        "select * from {ops}.published_quarantine where _batch_id in {ids}", ids=ids
-    ):
-        unusable[row["_batch_id"]].append(row)
+    unusable, restated = (_by_batch(db, t, ids) for t in ("published_quarantine", "restatements"))
     own_days = {(load["load_seq"], load["batch_day"]) for load in loads}
 
     def days_of(load: Row) -> list[Row]:
@@ -84,9 +80,17 @@ def loads_of(db: Session, lake: Lake, ids: list[str]) -> list[ledger.Load]:
         return [day for day in same if (day["load_seq"], day["order_day"]) not in others]
 
     return [
-        ledger.Load(load, days_of(load), unusable[load["_batch_id"]], _staged(lake, load))
+        ledger.Load(load, days_of(load), unusable[id_], _staged(lake, load), restated[id_])
         for load in loads
+        for id_ in [load["_batch_id"]]
     ]
+
+
+def _by_batch(db: Session, table: str, ids: list[str]) -> dict[str, list[Row]]:
+    found = defaultdict(list)
+    for row in db.rows(f"select * from {{ops}}.{table} where _batch_id in {{ids}}", ids=ids):
+        found[row["_batch_id"]].append(row)
+    return found
 
 
 def _staged(lake: Lake, load: Row) -> StagedBatch | None:

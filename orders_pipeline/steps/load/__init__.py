@@ -14,7 +14,7 @@ from orders_pipeline.lake.ledger import Load
 from orders_pipeline.steps import integrity, ledger, raw
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.integrity import records
-from orders_pipeline.steps.load import guards, record, write
+from orders_pipeline.steps.load import guards, record, restatements, write
 from orders_pipeline.steps.load.plan import Plan, accounts, for_new_batches
 from orders_pipeline.steps.outcome import Outcome, out_of_order
 from orders_pipeline.warehouse import Session, totals
@@ -38,6 +38,7 @@ def load(context: Context, days: list[date]) -> Outcome:
         except Problem as problem:
             _note_failure(context, list(batch_ids.values()), problem)
             outcome.failed |= dict.fromkeys(group, problem)
+    restatements.tell(outcome.restatements, context.say)
     for day in outcome.succeeded & outcome.restated.keys():  # by another of this run's groups
         del outcome.restated[day]
     return outcome
@@ -68,11 +69,14 @@ def _publish(
     if not plan:
         return outcome, []
     before = integrity.refuse_damaged_days(context.tables, db, plan.written_days - plan.replaced)
+    published = ledger.published_days(db)
+    figures = restatements.figures(db, plan, published)
     write.facts(context.tables, db, plan)
     write.dimensions(context.tables, db, plan.ids, stamp)
     after = totals.measure(db, context.tables, plan.written_days)
     guards.refuse_wrong_counts(plan, before, after)
-    outcome.add(record.enter(context, db, plan, batches, after, stamp))
+    restated = restatements.between(figures, restatements.figures(db, plan, published))
+    outcome.add(record.enter(context, db, plan, batches, after, restated, stamp))
     outcome.checks += guards.results(context, db, after, [*outcome.done, *outcome.restated])
     return outcome, records.loads_of(db, context.lake, plan.ids)
 

@@ -7,12 +7,12 @@ from datetime import date
 
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
-from orders_pipeline.steps.load import unresolved
+from orders_pipeline.steps.load import restatements, unresolved
 from orders_pipeline.steps.load.plan import Plan
 from orders_pipeline.steps.outcome import Outcome
 from orders_pipeline.warehouse import Session, totals
 from orders_pipeline.warehouse.base import Row, names
-from orders_pipeline.warehouse.tables import LOADS
+from orders_pipeline.warehouse.tables import LOADS, RESTATEMENTS
 from orders_pipeline.warehouse.totals import Totals
 
 MOST_DAYS_LISTED = 4000  # as fit the column; a restore reads a batch that lists none for any day
@@ -24,10 +24,11 @@ def enter(
     plan: Plan,
     batches: list[Row],
     now: Mapping[date, Totals],
+    restated: list[Row],
     stamp: Row,
 ) -> Outcome:
     """Each batch comes with its accounts."""
-    outcome, loads = Outcome(), []
+    outcome, loads = Outcome(restatements=restated), []
     sequence, order_days = ledger.next_sequence(db), _order_days(db)
     catalogue = db.value("select max(_batch_id) from {raw}.products")
     for batch in batches:
@@ -46,6 +47,7 @@ def enter(
         outcome.done[day]["fct_orders"] = {"rows": now[day].orders, **counts}
     db.run("delete from {ops}.loads where _batch_id in {ids}", ids=plan.ids)
     db.insert(LOADS, loads)
+    db.insert(RESTATEMENTS, [row | stamp | {"_batch_id": plan.ids[0]} for row in restated])
     db.run("delete from {ops}.published_quarantine where _batch_id in {ids}", ids=plan.ids)
     db.run(
         """insert into {ops}.published_quarantine ({columns})
@@ -61,9 +63,10 @@ def enter(
         outcome.unresolved = waiting
     ledger.touch(db, plan.touched_days | recounted, sequence, stamp)
     if others := plan.touched_days - plan.days:
-        outcome.restated = {
-            day: {"fct_orders": {"rows": now[day].orders}, "fct_order_lines": {}} for day in others
-        }
+        changes = restatements.by_day(restated)
+        for day in others:
+            facts = {"rows": now[day].orders, "change": changes.get(day, "none in the sums")}
+            outcome.restated[day] = {"fct_orders": facts, "fct_order_lines": {}}
         outcome.still_blocked = others & ledger.blocked_days(db).keys()
     return outcome
 

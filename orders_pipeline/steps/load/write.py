@@ -1,28 +1,33 @@
 """Carry out a load's plan: write the facts and the dimensions.
 
-Nothing is updated in place. A changed order is taken off its shelf with its lines, and its
-winning version is then put on the shelf where it belongs.
+Nothing is updated in place. A changed order is taken off its shelf with all that belongs to it,
+and its winning version is then put on the shelf where it belongs.
 """
 
-from orders_pipeline import rules
+from orders_pipeline import rules, schema
 from orders_pipeline.steps.load.plan import Move, Plan, statement
-from orders_pipeline.warehouse import Session, Sql
-from orders_pipeline.warehouse.base import Row, names
+from orders_pipeline.warehouse import Session, Sql, adjustments
+from orders_pipeline.warehouse.base import Row, names, quote
 from orders_pipeline.warehouse.meta import PRODUCTS, set_meta
 from orders_pipeline.warehouse.tables import Shelf, Table, Tables
 
 
 def facts(tables: Tables, db: Session, plan: Plan) -> None:
     for shelf in tables.shelves if plan.replaced else ():
-        for table in (shelf.orders, shelf.lines):
+        for table in shelf.parts.values():
             clear = "delete from {table} where order_day in {days} or order_day is null"
             db.run(clear, table=db.name(table), days=plan.replaced)
     changes = [move for move in plan.moves if move.changed]
     for shelf in tables.shelves:
         _take_off(db, shelf, [move for move in changes if move.was_on == shelf.name])
+    db.temp("load_adjusted", statement("adjusted"), ids=plan.ids)
+    adjusted = db.column("select distinct goes_to from load_adjusted")
     for shelf in tables.shelves:
         for origin in sorted({move.comes_from for move in changes if move.goes_to == shelf.name}):
-            _put_on(tables, db, shelf, origin, plan.ids)
+            if origin == "arriving":
+                _put_on_arriving(tables, db, shelf, plan.ids, shelf.name in adjusted)
+            else:
+                _put_on_kept(tables, db, shelf, origin)
     for table in (tables.orders, tables.lines):
         db.analyze(db.name(table), "order_day", "order_id")
 
@@ -32,35 +37,71 @@ def _take_off(db: Session, shelf: Shelf, moves: list[Move]) -> None:
     if not moves:
         return
     changed = db.sql(statement("changed_rows"), days={m.old_day for m in moves}, shelf=shelf.name)
-    for part, table in (("orders", shelf.orders), ("lines", shelf.lines)):
+    for part, table in shelf.parts.items():
         if any(move.comes_from == shelf.name for move in moves):
             keep = "select * from {table} where {changed}"
             db.temp(f"load_{shelf.name}_{part}", keep, table=db.name(table), changed=changed)
         db.run("delete from {table} where {changed}", table=db.name(table), changed=changed)
 
 
-def _put_on(tables: Tables, db: Session, shelf: Shelf, origin: str, ids: list[str]) -> None:
-    kind = "arriving" if origin == "arriving" else "kept"
-    for part, table, fields in (
-        ("orders", shelf.orders, tables.order_fields),
-        ("lines", shelf.lines, tables.line_fields),
-    ):
-        db.run(
-            statement(f"insert_{kind}_{part}"),
-            table=db.name(table),
-            columns=names(table.columns),
-            fields=names(fields, "version."),
+def _insert(db: Session, name: str, shelf: Shelf, table: Table, **values: object) -> None:
+    target = {"table": db.name(table), "columns": names(table.columns), "shelf": shelf.name}
+    db.run(statement(f"insert_{name}"), **target, **values)
+
+
+def _put_on_kept(tables: Tables, db: Session, shelf: Shelf, origin: str) -> None:
+    for part, table in shelf.parts.items():
+        _insert(
+            db,
+            "kept_orders" if table is shelf.orders else "kept_lines",
+            shelf,
+            table,
+            fields=names(tables.fields[part], "version."),
             kept=Sql(f"load_{origin}_{part}"),
             origin=origin,
-            shelf=shelf.name,
+        )
+
+
+def _put_on_arriving(
+    tables: Tables, db: Session, shelf: Shelf, ids: list[str], has_adjustments: bool
+) -> None:
+    fields = {part: names(columns, "version.") for part, columns in tables.fields.items()}
+    _insert(db, "arriving_orders", shelf, shelf.orders, fields=fields["orders"], ids=ids)
+    lines = db.sql("{staging}.int_order_lines_dedup")
+    given = _line_fields(tables, db, lines)
+    _insert(db, "arriving_lines", shelf, shelf.lines, fields=given, arriving=lines, ids=ids)
+    if has_adjustments:
+        orders = db.sql("(select * from load_adjusted where goes_to = {shelf})", shelf=shelf.name)
+        adjustments.insert(db, shelf.adjustments, orders, ids)
+        _insert(
+            db,
+            "arriving_lines",
+            shelf,
+            shelf.adjustment_lines,
+            fields=fields["adjustment_lines"],
+            arriving=db.sql("{raw}.adjustment_lines"),
             ids=ids,
         )
 
 
+def _line_fields(tables: Tables, db: Session, model: Sql) -> Sql:
+    """A project's own staging model may list its columns, and leave the details out."""
+    present = db.columns_of(db.sql("select * from {model}", model=model))
+    return Sql(
+        ", ".join(
+            "null"
+            if column in schema.LINE_DETAILS and column.name not in present
+            else f"version.{quote(column.name)}"
+            for column in tables.fields["lines"]
+        )
+    )
+
+
 def dimensions(tables: Tables, db: Session, ids: list[str], stamp: Row) -> None:
-    newest_first = Sql(rules.NEWEST_FIRST)
-    for table, members in ((tables.customers, "customers"), (tables.products, "products")):
-        db.temp("load_members", statement(members), ids=ids, newest_first=newest_first)
+    shared = {"newest_first": Sql(rules.NEWEST_FIRST), "product_key": Sql(rules.PRODUCT_KEY)}
+    products = "products" if tables.has_catalogue else "products_sold"
+    for table, members in ((tables.customers, "customers"), (tables.products, products)):
+        db.temp("load_members", statement(members), ids=ids, **shared)
         _replace_members(db, table, stamp)
     set_meta(db, {PRODUCTS: str(db.value("select count(*) from {marts}.dim_products"))})
 

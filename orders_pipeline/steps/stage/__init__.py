@@ -1,40 +1,34 @@
-"""Turn each raw batch into typed Parquet, a bounded chunk at a time."""
+"""Turn each raw batch into typed Parquet, a bounded chunk at a time.
+
+The source's mapper gives columns of text, `chunks` gathers them, and `typing` has DuckDB type them.
+"""
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import date
-from itertools import count
 from pathlib import Path
-from uuid import uuid4
 from zlib import crc32
 
 import msgspec
 
-from orders_pipeline import schema
+from orders_pipeline import progress
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import Lake, batches, ledger
 from orders_pipeline.lake.batches import Entity, RawBatch, StagedBatch, StagedFile
-from orders_pipeline.sources import open_source
+from orders_pipeline.sources import Source, open_source
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.outcome import Outcome
-from orders_pipeline.steps.stage.shapes import Shaper
-from orders_pipeline.steps.stage.typing import (
-    Counts,
-    target_of,
-    type_orders,
-    type_products,
-    write_records,
-)
+from orders_pipeline.steps.stage.chunks import CHUNK_BYTES, Chunk, Gatherer
+from orders_pipeline.steps.stage.typing import Typed, Typist
 from orders_pipeline.warehouse.duckdb import DuckDbSession, scratch_engine
 
-CHUNK_BYTES = 16_000_000
-TYPISTS = 2  # DuckDB types chunks while Python shapes the next one
+TYPISTS = 2  # DuckDB types chunks while Python maps the next one
 
 
 def staged_columns(context: Context) -> dict[str, list[str]]:
-    files = schema.staged_files(context.settings.source.order_columns)
+    files = context.settings.source.staged_files
     return {kind: [f"{c.name} {c.sql_type}" for c in columns] for kind, columns in files.items()}
 
 
@@ -55,7 +49,9 @@ def stage(context: Context, days: list[date]) -> Outcome:
 def stage_days(context: Context, days: list[date]) -> Outcome:
     outcome = Outcome()
     with stager(context) as stage_batch:
-        staged = outcome.each(days, lambda day: stage_batch(context.batch_id(day)), TYPISTS)
+        staged = outcome.each(
+            days, lambda day: stage_batch(context.batch_id(day)), TYPISTS, "stage"
+        )
     for day, batch in staged.items():
         outcome.done[day] = {
             "staged_orders": {
@@ -69,19 +65,22 @@ def stage_days(context: Context, days: list[date]) -> Outcome:
 
 
 def _chunks(
-    context: Context, raw: RawBatch, entity: Entity, shaper: Shaper, folder: Path
-) -> Iterator[Path]:
-    numbers = count(1)
-    file, size = folder / f"{uuid4().hex}.json", 0
-    for part in (part for part in raw.parts if part.entity == entity):
-        for body, fetched_at in batches.read_pages(context.lake, part):
-            records = shaper.orders(body) if entity == "orders" else list(shaper.products(body))
-            size += write_records(file, records, numbers, fetched_at, part.by_id)
-            if size >= CHUNK_BYTES:
-                yield file
-                file, size = folder / f"{uuid4().hex}.json", 0
-    if size:
-        yield file
+    lake: Lake, source: Source, raw: RawBatch, entity: Entity, gatherer: Gatherer
+) -> Iterator[Chunk]:
+    parts = [part for part in raw.parts if part.entity == entity]
+    with progress.bar(f"stage {raw.day}", sum(len(part.pages) for part in parts), "pages") as bar:
+        for part in parts:
+            for body, fetched_at in batches.read_pages(lake, part):
+                if entity == "orders":
+                    page = source.mapper.map_orders(source.orders(body))
+                else:
+                    page = source.mapper.map_products(source.products(body))
+                gatherer.add(page, fetched_at, part.by_id)
+                bar.update()
+                if gatherer.size >= CHUNK_BYTES:
+                    yield gatherer.take()
+    if (last := gatherer.take()) and last[entity].num_rows:
+        yield last
 
 
 def _stage(
@@ -96,31 +95,31 @@ def _stage(
     outdated = [key for key in lake.keys(prefix) if key.endswith(".parquet")]
     files: dict[str, list[StagedFile]] = {kind: [] for kind in staged_columns(context)}
 
-    def type_chunk(entity: Entity, file: Path) -> Counts:
-        with closing(engine.sibling()) as db:
-            if entity == "orders":
-                counts = type_orders(db, settings, file, raw.batch_id, raw.day, raw.seconds_ahead)
-            else:
-                counts = type_products(db, file, raw.batch_id)
-        file.unlink()
-        for kind in (kind for kind, rows in counts.rows.items() if rows):
-            target = target_of(file, kind)
-            content = target.read_bytes()
-            files[kind].append(StagedFile(f"{prefix}/{target.name}", len(content), crc32(content)))
-            lake.upload(f"{prefix}/{target.name}", target)
-        return counts
+    source = open_source(settings.source)
+    typist = Typist(settings, source.mapper, folder, raw.batch_id, raw.day, raw.seconds_ahead)
 
-    shaper = Shaper(open_source(settings.source))
-    under_way: deque[Future[Counts]] = deque()
-    typed: list[Counts] = []
-    entities: tuple[Entity, ...] = ("orders", "products")
-    for entity in entities:
-        for file in _chunks(context, raw, entity, shaper, folder):
-            under_way.append(pool.submit(type_chunk, entity, file))
+    def type_chunk(entity: Entity, chunk: Chunk) -> Typed:
+        with closing(engine.sibling()) as db:
+            result = typist.orders(db, chunk) if entity == "orders" else typist.products(db, chunk)
+        for kind, file in result.files.items():
+            content = file.read_bytes()
+            files[kind].append(StagedFile(f"{prefix}/{file.name}", len(content), crc32(content)))
+            lake.upload(f"{prefix}/{file.name}", file)
+        return result
+
+    gatherers: dict[Entity, Gatherer] = {"orders": Gatherer(), "products": Gatherer()}
+    under_way: deque[Future[Typed]] = deque()
+    typed: list[Typed] = []
+    for entity, gatherer in gatherers.items():
+        for chunk in _chunks(lake, source, raw, entity, gatherer):
+            under_way.append(pool.submit(type_chunk, entity, chunk))
             if len(under_way) > TYPISTS:
                 typed.append(under_way.popleft().result())
     typed += [future.result() for future in under_way]
-    rows = sum((Counter(counts.rows) for counts in typed), Counter[str]())
+    rows = sum((Counter(each.rows) for each in typed), Counter[str]())
+    keys = gatherers["orders"].keys
+    if keys and "total" in settings.source.fields and not any(each.has_sales for each in typed):
+        keys.setdefault("lines", False)  # a day of bare returns has none to show
     batch = StagedBatch(
         raw=msgspec.structs.replace(raw, parts=[]),
         staged_at=context.clock(),
@@ -129,8 +128,9 @@ def _stage(
         fetched=rows["orders"] + rows["quarantine"],
         lines=rows["order_lines"],
         quarantined=rows["quarantine"],
-        without_id=sum(counts.without_id for counts in typed),
-        fields=shaper.fields,
+        without_id=sum(each.without_id for each in typed),
+        adjustments=rows["adjustments"] + rows["adjustment_lines"],
+        fields=keys,
         staged_by=context.run_id,
     )
     batches.write_manifest(lake, "staged", raw.batch_id, batch)

@@ -1,232 +1,166 @@
-"""Type shaped records against the declared schema, in DuckDB. The one judge of what is usable."""
+"""Type a chunk against the declared schema, in DuckDB. The one judge of what is usable."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from itertools import repeat
 from pathlib import Path
-from typing import Any
+from uuid import uuid4
 
-import msgspec
-
-from orders_pipeline import schema
+from orders_pipeline import rules, schema
 from orders_pipeline.days import bounds
 from orders_pipeline.schema import Column
 from orders_pipeline.settings import Settings
-from orders_pipeline.warehouse import Session, Sql
-from orders_pipeline.warehouse.base import names, quote
+from orders_pipeline.sources.mapping import Mapper, every
+from orders_pipeline.steps.stage.chunks import Chunk
+from orders_pipeline.steps.stage.columns import fault, typed
+from orders_pipeline.warehouse import Sql
+from orders_pipeline.warehouse.base import names
+from orders_pipeline.warehouse.duckdb import DuckDbSession
 
 CLOCK_SKEW = timedelta(minutes=5)
-# DuckDB's casts alone would round a fifth decimal place, read 1_0 as 10 and guess a zone.
-FORMS = {
-    "decimal": (r"[+-]?(\d+(\.\d{0,4}0*)?|\.\d{1,4}0*)", "a number with up to 4 decimal places"),
-    "integer": (r"[+-]?\d+(\.0*)?", "a whole number"),
-    "timestamp": (
-        r"(19|20)\d\d-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d(:?\d\d)?)",
-        "a time with its offset",
-    ),
-    "date": (r"\d{4}-\d\d-\d\d", "a date"),
-    "boolean": ("(?i)true|false|0|1", "true or false"),
-}
-
-
-class _Line(msgspec.Struct, gc=False):
-    """One line of the NDJSON files that this module reads."""
-
-    record: Any
-    number: int
-    fetched_us: int
-    by_id: bool
+WIDEST_EDGE = timedelta(days=2)  # by which any window errs on the wide side
+OPTIONAL_AMOUNTS = [column.name for column in schema.ORDER if column.default]
+OF_USABLE_ORDERS = """(select order_id, _batch_id, _ingested_at, {more} child.*
+    from {children} as child join typed_orders as parent using (_record)
+    where parent._reason is null)"""
+QUARANTINE = """(select * replace (
+        if(starts_with(_reason, 'order_date'), null, order_day) as order_day,
+        if(starts_with(_reason, 'updated_at'), null, updated_at) as updated_at
+    ), _reason as reason from typed_orders where _reason is not null)"""
 
 
 @dataclass(frozen=True)
-class Counts:
-    rows: dict[str, int]  # per kind of staged file
+class Typed:
+    files: dict[str, Path]  # by kind; one with no rows has no file
+    rows: dict[str, int]
     without_id: int = 0
+    has_sales: bool = False
 
 
-def _text(column: Column, holder: str) -> str:
-    return f"{holder}.{quote(column.name)}"
+@dataclass(frozen=True)
+class Typist:
+    settings: Settings
+    mapper: Mapper
+    folder: Path
+    batch_id: str
+    day: date | None = None  # with none, every order is kept
+    seconds_ahead: float = 0
 
-
-def _typed(column: Column, holder: str) -> str:
-    text = _text(column, holder)
-    if column.name == "status":
-        spellings = " ".join(f"when '{a}' then '{b}'" for a, b in schema.SPELLINGS.items())
-        text = f"case lower(trim({text})) {spellings} else lower(trim({text})) end"
-    if column.kind == "text":
-        return _fitted(column, text)
-    if column.kind == "timestamp":
-        return f"make_timestamp(epoch_us(try_cast(upper({text}) as timestamptz)))"
-    cast = f"try_cast({text} as {column.sql_type})"
-    return f"coalesce({cast}, {column.default})" if column.default else cast
-
-
-def _fitted(column: Column, text: str) -> str:
-    if column.required or column.name in schema.REFERENCES:
-        blank = f"nullif({text}, '')" if column.required or column.name.endswith("_id") else text
-        return f"if(strlen({text}) <= {column.width}, {blank}, null)"
-    # Widths are in bytes. Each character cut is a byte at least, and one kept is four at most.
-    width = column.width
-    kept = f"greatest({width // 4}, {2 * width} - strlen(left({text}, {width})))"
-    return f"if(strlen({text}) <= {width}, {text}, left({text}, {kept}))"
-
-
-def _select(columns: Sequence[Column], holder: str) -> Sql:
-    return Sql(", ".join(f"{_typed(c, holder)} as {quote(c.name)}" for c in columns))
-
-
-def _faults(columns: Sequence[Column], holder: str, prefix: str = "") -> Sql:
-    """CASE branches that give the first reason why a record cannot be stored."""
-    branches = []
-    for column in columns:
-        text, name = _text(column, holder), prefix + column.name
-        if column.required:
-            branches.append(f"when coalesce({text}, '') = '' then '{name} is missing'")
-        if column.kind == "text":
-            too_long = (
-                f"'{name} is ' || strlen({text}) || ' bytes long; the limit is {column.width}'"
-            )
-            if column.required:
-                branches.append(f"when strlen({text}) > {column.width} then {too_long}")
-            continue
-        form, expected = FORMS[column.kind]
-        cast = f"try_cast(upper({text}) as timestamptz)"
-        cast = cast if column.kind == "timestamp" else f"try_cast({text} as {column.sql_type})"
-        branches.append(
-            f"when {text} is not null "
-            f"and ({cast} is null or not regexp_full_match({text}, '{form}')) "
-            f"then '{name} is not {expected}: ' || left({text}, 40)"
+    def orders(self, db: DuckDbSession, chunk: Chunk) -> Typed:
+        """Write the orders, what belongs to them, and the unusable records as Parquet."""
+        for kind, table in chunk.items():
+            db.register(f"given_{kind}", table)
+        children = [kind for kind in chunk if kind != "orders" and chunk[kind].num_rows]
+        for kind in children:
+            db.temp(f"typed_{kind}", self._children(db, kind))
+        db.temp("typed_orders", self._orders(db, children))
+        ((unusable, without_id, sales),) = db.tuples(
+            """select count(_reason), count(_reason) filter (order_id is null),
+            count(*) filter (total > 0) from typed_orders"""
         )
-    return Sql(" ".join(branches))
+        rows = {"orders": "typed_orders where _reason is null"}
+        rows |= {kind: self._of_usable_orders(db, kind) for kind in children}
+        rows |= {"quarantine": QUARANTINE} if unusable else {}
+        return Typed(*self._write(db, rows), without_id, sales > 0)
 
+    def products(self, db: DuckDbSession, chunk: Chunk) -> Typed:
+        """The lines of one that cannot be read will show as unknown SKUs."""
+        db.register("given_products", chunk["products"])
+        rows = db.sql(
+            """(select {typed}, {batch_id} as _batch_id, _record, _ingested_at
+            from given_products as given where _unusable is null)
+            where coalesce(product_id, variant_id, nullif(sku, '')) is not null""",
+            typed=typed(schema.PRODUCT),
+            batch_id=self.batch_id,
+        )
+        return Typed(*self._write(db, {"products": rows}))
 
-def _struct(columns: Sequence[Column], *more: str) -> str:
-    return f"struct({', '.join([*(f'{quote(c.name)} varchar' for c in columns), *more])})"
-
-
-def _reading(db: Session, file: Path, record: str, batch_id: str) -> Sql:
-    return db.sql(
-        """(select record, {batch_id} as _batch_id, number as _record,
-            make_timestamp(fetched_us) as _ingested_at, by_id as _by_id
-        from read_json({file}, format = 'newline_delimited', columns = {columns},
-            maximum_object_size = {size}, hive_partitioning = 0))""",
-        file=file,
-        columns=Sql(
-            {"number": "bigint", "fetched_us": "bigint", "by_id": "boolean", "record": record}
-        ),
-        size=file.stat().st_size + 1024,
-        batch_id=batch_id,
-    )
-
-
-def _write(db: Session, rows: str, columns: Sequence[Column], target: Path) -> int:
-    copy = "copy (select {columns} from {rows}) to {target} (format parquet)"
-    return int(db.value(copy, columns=names(columns), rows=Sql(rows), target=target))
-
-
-def write_records(
-    file: Path,
-    records: list[Any],
-    numbers: Iterator[int],
-    fetched_at: datetime,
-    by_id: bool = False,
-) -> int:
-    """Append one page's records to a file for typing, and return the bytes written."""
-    lines = map(_Line, records, numbers, repeat(round(fetched_at.timestamp() * 1e6)), repeat(by_id))
-    with file.open("ab") as stream:
-        return stream.write(msgspec.json.Encoder().encode_lines(lines))
-
-
-def target_of(file: Path, kind: str) -> Path:
-    return file.with_name(f"{kind}-{file.stem}.parquet")
-
-
-def type_orders(
-    db: Session,
-    settings: Settings,
-    file: Path,
-    batch_id: str,
-    day: date | None,
-    seconds_ahead: float = 0,
-) -> Counts:
-    """Write the orders, their lines and the unusable records as Parquet, beside the file."""
-    order = settings.source.order_columns
-    nested = (f"customer {_struct(schema.CUSTOMER)}", f"lines {_struct(schema.LINE)}[]")
-    start, end = bounds(day, settings.zone) if day else (datetime.min, datetime.max)
-    db.run(
-        """create or replace temp table typed as
-        select * exclude (_fault),
-            if(order_date >= {day_start} and order_date < {end}, {day},
-                cast(timezone({zone}, timezone('UTC', order_date)) as date)) as order_day,
-            coalesce(_fault, case when updated_at > _fetched_at + to_seconds({skew})
-                then 'updated_at is in the future: ' || updated_at end) as _reason
-        from (
-            select {order}, {customer}, record.lines, {origin}, _by_id,
-                _ingested_at - to_microseconds({ahead}) as _fetched_at,
-                concat_ws(',', {absent}) as _absent, try_cast(record._gap as decimal(18,4)) as _gap,
-                case when record._unusable is not null then record._unusable
-                    {order_faults} end as _fault
-            from {records})
-        -- A window with inclusive edges brings the neighbouring days' boundary orders.
-        where _reason is not null or _by_id or updated_at > _fetched_at - to_seconds({skew})
-            or (updated_at >= {start} and updated_at < {end})
-            or (order_date >= {start} and order_date < {end});
-
-        create or replace temp table typed_lines as
-        select order_id, {line}, {origin}, case {line_faults} end as _reason
-        from (select order_id, {origin}, unnest(lines) as line from typed where _reason is null);
-
-        create or replace temp table unusable as
-        select order_id, _first as reason, {origin}, currency,
-            if(starts_with(_first, 'order_date'), null, order_day) as order_day,
-            if(starts_with(_first, 'updated_at'), null, updated_at) as updated_at
-        from (
-            select _record, min(_reason) as _first
-            from (select _record, _reason from typed
-                union all select _record, _reason from typed_lines)
-            where _reason is not null group by _record)
-        join typed using (_record)""",
-        records=_reading(
-            db, file, _struct(order, *nested, "_unusable varchar", "_gap varchar"), batch_id
-        ),
-        order=_select(order, "record"),
-        customer=_select(schema.CUSTOMER, "record.customer"),
-        line=_select(schema.LINE, "line"),
-        order_faults=_faults(order, "record"),
-        line_faults=_faults(schema.LINE, "line", "lines."),
-        origin=names(schema.ORIGIN),
-        zone=settings.timezone,
-        skew=CLOCK_SKEW.seconds,
-        ahead=round(seconds_ahead * 1e6),
-        absent=Sql(
-            ", ".join(
-                f"if({_text(c, 'record')} is null, '{c.name}', null)"
-                for c in schema.ORDER
-                if c.default
+    def _write(
+        self, db: DuckDbSession, rows: dict[str, str]
+    ) -> tuple[dict[str, Path], dict[str, int]]:
+        files = {kind: self.folder / f"{kind}-{uuid4().hex}.parquet" for kind in rows}
+        counts = {
+            kind: db.value(
+                "copy (select {columns} from {rows}) to {file} (format parquet)",
+                columns=names(self.settings.source.staged_files[kind]),
+                rows=Sql(rows[kind]),
+                file=file,
             )
-        ),
-        day=day,
-        day_start=start if day else end,
-        start=start,
-        end=end,
-    )
-    ((unusable, with_id),) = db.tuples("select count(*), count(order_id) from unusable")
-    usable = " anti join unusable using (_record)" if unusable else ""
-    tables = {"orders": f"typed{usable}", "order_lines": f"typed_lines{usable}"}
-    tables |= {"quarantine": "unusable"} if unusable else {}
-    columns = schema.staged_files(order)
-    rows = {kind: _write(db, t, columns[kind], target_of(file, kind)) for kind, t in tables.items()}
-    return Counts(rows, unusable - with_id)
+            for kind, file in files.items()
+        }
+        return {kind: file for kind, file in files.items() if counts[kind]}, counts
+
+    def _children(self, db: DuckDbSession, kind: str) -> Sql:
+        fields = next(e.fields for e in every(self.mapper.orders) if e.kind == kind)
+        columns: Sequence[Column] = [field.column for field in fields]
+        if kind == "order_lines":
+            return db.sql(
+                _statement("lines"), typed=typed(columns), fault=fault(fields, ["amount"])
+            )
+        if kind == "adjustments":
+            kinds = schema.ADJUSTMENT_KINDS
+            return db.sql(
+                _statement("adjustments"), typed=typed(columns), fault=fault(fields), kinds=kinds
+            )
+        return db.sql(
+            "select _record, {typed}, {fault} as _reason from given_adjustment_lines as given",
+            typed=typed([schema.ADJUSTMENT_ID, *columns]),
+            fault=fault(fields),
+        )
+
+    def _of_usable_orders(self, db: DuckDbSession, kind: str) -> Sql:
+        rows = db.sql(
+            OF_USABLE_ORDERS,
+            children=Sql(f"typed_{kind}"),
+            more=Sql("updated_at," if kind == "adjustments" else ""),
+        )
+        if kind != "adjustments":
+            return rows
+        return db.sql(
+            """(select * replace ({at} as adjusted_at), adjusted_at is null as is_estimated,
+            {day} as adjustment_day from {rows})""",
+            at=(at := Sql("coalesce(adjusted_at, updated_at)")),
+            day=db.local_day(at),
+            rows=rows,
+        )
+
+    def _orders(self, db: DuckDbSession, children: list[str]) -> Sql:
+        source, entity = self.settings.source, self.mapper.orders
+        start, end = (
+            bounds(self.day, self.settings.zone) if self.day else (datetime.min, datetime.max)
+        )
+        parts = {name: f"coalesce({name}, 0)" for name in rules.TOTAL_PARTS}
+        sums = {"order_lines": "amount, null", "adjustments": "null, refunded"}
+        nothing = """select 0 as _record, '' as _reason, cast(0 as decimal(18,4)) as amount,
+            cast(0 as decimal(18,4)) as refunded where false"""
+        every_child = (
+            f"select _record, _reason, {sums.get(kind, 'null, null')} from typed_{kind}"
+            for kind in children
+        )
+        return db.sql(
+            _statement("orders"),
+            children=Sql(" union all ".join((nothing, *every_child))),
+            typed=typed([field.column for field in entity.fields], with_defaults=False),
+            fault=fault(entity.fields, ["updated_at", "total"]),
+            is_mapped=not entity.is_native,
+            has_lines=source.has_lines,
+            no_refunds=None if entity.is_native or "refunded" in source.fields else 0,
+            sum_of_parts=Sql(rules.added_up(parts)),
+            besides_subtotal=Sql(rules.added_up(parts | {"subtotal": "0"})),
+            has_every_part=Sql(" and ".join(f"{n} is not null" for n in parts if n != "other")),
+            zero_if_absent=Sql(", ".join(f"coalesce({n}, 0) as {n}" for n in OPTIONAL_AMOUNTS)),
+            absent=Sql(", ".join(f"if({n} is null, '{n}', null)" for n in OPTIONAL_AMOUNTS)),
+            batch_id=self.batch_id,
+            order_day=db.local_day("order_date"),
+            day=self.day,
+            day_start=start if self.day else end,
+            start=start,
+            end=end,
+            long_before=start - WIDEST_EDGE if self.day else start,
+            skew=CLOCK_SKEW.seconds,
+            ahead=round(self.seconds_ahead * 1e6),
+        )
 
 
-def type_products(db: Session, file: Path, batch_id: str) -> Counts:
-    products = db.sql(
-        "(select {product}, {origin} from {records} where case {faults} end is null)",
-        product=_select(schema.PRODUCT, "record"),
-        origin=names(schema.ORIGIN),
-        records=_reading(db, file, _struct(schema.PRODUCT), batch_id),
-        faults=_faults(schema.PRODUCT, "record"),
-    )
-    columns = schema.staged_files(())["products"]
-    return Counts({"products": _write(db, products, columns, target_of(file, "products"))})
+def _statement(name: str) -> str:
+    return (Path(__file__).with_name("sql") / f"{name}.sql").read_text()

@@ -1,4 +1,4 @@
--- The lines of stored versions that still win.
+-- The lines, adjustments or adjustment lines of stored versions that still win.
 insert into {table} ({columns})
 select
     {fields}, plan.order_day, version._batch_id, version._ingested_at,

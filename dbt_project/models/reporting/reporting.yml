@@ -1,0 +1,185 @@
+# Each description ends with the mark by which the pipeline knows a view for its own.
+models:
+  - name: reporting_orders
+    config: {alias: orders}
+    description: >
+      One row per order on a published day, whatever its status. Sum `net`, not `total`.
+      Built from the schema {{ var('marts_schema', 'marts') }}.
+    columns:
+      - &shop {name: shop, data_type: varchar, description: "`main` for a single shop."}
+      - &order_id {name: order_id, data_type: varchar, description: "The shop's id of the order."}
+      - &order_day {name: order_day, data_type: date, description: "The day the order was placed, in the shop's zone."}
+      - &ordered_at_local {name: ordered_at_local, data_type: timestamp, description: "When it was placed, on the shop's clock."}
+      - {name: ordered_at_utc, data_type: timestamp, description: "The same, in UTC."}
+      - &status {name: status, data_type: varchar, description: "The order's status now."}
+      - &is_sale {name: is_sale, data_type: boolean, description: "Neither pending nor cancelled."}
+      - &currency {name: currency, data_type: varchar, description: "Never sum across currencies."}
+      - {name: subtotal, data_type: "decimal(38,4)", description: "The sum of the lines."}
+      - {name: discount, data_type: "decimal(38,4)", description: "Taken off the subtotal."}
+      - {name: tax, data_type: "decimal(38,4)", description: "Tax charged."}
+      - {name: shipping, data_type: "decimal(38,4)", description: "Shipping charged."}
+      - {name: other, data_type: "decimal(38,4)", description: "Fees, tips and rounding."}
+      - {name: total, data_type: "decimal(38,4)", description: "What the shop charged, before refunds."}
+      - {name: refunded, data_type: "decimal(38,4)", description: "Given back so far."}
+      - {name: net, data_type: "decimal(38,4)", description: "total - refunded for a sale, else 0."}
+      - &customer_id {name: customer_id, data_type: varchar, description: "Null for a guest."}
+      - &is_new_customer {name: is_new_customer, data_type: boolean, description: "The customer's first sale in the warehouse. Null for a guest."}
+
+  - name: reporting_order_lines
+    config: {alias: order_lines}
+    description: >
+      One row per line of such an order. A discount or refund that names no line is shared by
+      value.
+      Built from the schema {{ var('marts_schema', 'marts') }}.
+    columns:
+      - *shop
+      - *order_id
+      - &line_id {name: line_id, data_type: varchar, description: "Unique within its order."}
+      - *order_day
+      - *ordered_at_local
+      - *status
+      - *is_sale
+      - *currency
+      - &product_key {name: product_key, data_type: varchar, description: "Its variant, else its product, else its SKU, else its name."}
+      - {name: product_id, data_type: varchar, description: "The shop's id of the product."}
+      - {name: variant_id, data_type: varchar, description: "The shop's id of its variant."}
+      - &sku {name: sku, data_type: varchar, description: "May be null, and may be shared by variants."}
+      - &product_name {name: product_name, data_type: varchar, description: "The product's name."}
+      - {name: quantity, data_type: "decimal(38,4)", description: "Ordered, before returns."}
+      - {name: amount, data_type: "decimal(38,4)", description: "Before discounts and returns."}
+      - {name: discount, data_type: "decimal(38,4)", description: "Its share of the order's discount."}
+      - &returns {name: returns, data_type: "decimal(38,4)", description: "Goods given back, after discounts and without tax."}
+      - {name: net, data_type: "decimal(38,4)", description: "amount - discount - returns for a sale, else 0."}
+      - *is_new_customer
+
+  - name: reporting_adjustments
+    config: {alias: adjustments}
+    description: >
+      One row per refund, return, exchange or edit of a sale, even if its own day or its order's
+      is not published.
+      Built from the schema {{ var('marts_schema', 'marts') }}.
+    columns:
+      - *shop
+      - *order_id
+      - &adjustment_id {name: adjustment_id, data_type: varchar, description: "Unique within its order."}
+      - {name: kind, data_type: varchar, description: "refund, return, exchange or edit."}
+      - *order_day
+      - &day {name: day, data_type: date, description: "The day it is booked on, in the shop's zone."}
+      - {name: adjusted_at_local, data_type: timestamp, description: "When it happened, on the shop's clock."}
+      - {name: is_estimated, data_type: boolean, description: "The shop gave no date, so this is the order's last change."}
+      - *currency
+      - {name: refunded, data_type: "decimal(38,4)", description: "All that it gave back."}
+      - *returns
+      - {name: refunded_tax, data_type: "decimal(38,4)", description: "The tax within `refunded`."}
+      - {name: refunded_shipping, data_type: "decimal(38,4)", description: "The shipping within `refunded`."}
+      - {name: charged, data_type: "decimal(38,4)", description: "All that it added to the order."}
+      - {name: charged_subtotal, data_type: "decimal(38,4)", description: "The goods that it added."}
+      - {name: charged_discount, data_type: "decimal(38,4)", description: "The discount on them."}
+      - {name: charged_tax, data_type: "decimal(38,4)", description: "The tax within `charged`."}
+      - {name: charged_shipping, data_type: "decimal(38,4)", description: "The shipping within `charged`."}
+
+  - name: reporting_adjustment_lines
+    config: {alias: adjustment_lines}
+    description: >
+      One row per such change and line that it affects. What names no line is shared by value.
+      Built from the schema {{ var('marts_schema', 'marts') }}.
+    columns:
+      - *shop
+      - *order_id
+      - *adjustment_id
+      - *line_id
+      - *order_day
+      - *day
+      - *currency
+      - *product_key
+      - *sku
+      - *product_name
+      - &returned_quantity {name: returned_quantity, data_type: "decimal(38,4)", description: "Only where the shop names the line."}
+      - *returns
+      - {name: charged_quantity, data_type: "decimal(38,4)", description: "Added by an edit or exchange."}
+      - {name: charged_amount, data_type: "decimal(38,4)", description: "What that added, before discounts."}
+      - {name: charged_discount, data_type: "decimal(38,4)", description: "The discount on that."}
+
+  - name: reporting_daily_sales
+    config: {alias: daily_sales}
+    description: >
+      One row per shop, published day and currency, as shops report it: each refund or edit is
+      booked on the day it happened.
+      Built from the schema {{ var('marts_schema', 'marts') }}.
+    columns:
+      - *shop
+      - *day
+      - *currency
+      - {name: orders, data_type: bigint, description: "Sales placed on the day."}
+      - &gross_sales {name: gross_sales, data_type: "decimal(38,4)", description: "Goods before discounts and returns, without tax."}
+      - &discounts {name: discounts, data_type: "decimal(38,4)", description: "Taken off when the goods were sold. A return leaves it."}
+      - *returns
+      - &net_sales {name: net_sales, data_type: "decimal(38,4)", description: "gross_sales - discounts - returns."}
+      - {name: tax, data_type: "decimal(38,4)", description: "Charged, less refunded."}
+      - {name: shipping, data_type: "decimal(38,4)", description: "Charged, less refunded."}
+      - {name: other, data_type: "decimal(38,4)", description: "Fees, tips and rounding, less refunded."}
+      - {name: total_sales, data_type: "decimal(38,4)", description: "net_sales + tax + shipping + other."}
+
+  - name: reporting_product_sales
+    config: {alias: product_sales}
+    description: >
+      One row per shop, published day, currency and product. A day's `net_sales` add up to those
+      of daily_sales.
+      Built from the schema {{ var('marts_schema', 'marts') }}.
+    columns:
+      - *shop
+      - *day
+      - *currency
+      - *product_key
+      - *sku
+      - *product_name
+      - {name: category, data_type: varchar, description: "From the catalogue, if there is one."}
+      - {name: quantity, data_type: "decimal(38,4)", description: "Sold, before returns."}
+      - *returned_quantity
+      - *gross_sales
+      - *discounts
+      - *returns
+      - *net_sales
+
+  - name: reporting_customers
+    config: {alias: customers}
+    description: >
+      One row per shop, customer and currency in which they have bought. Guests are left out.
+      Built from the schema {{ var('marts_schema', 'marts') }}.
+    columns:
+      - *shop
+      - *customer_id
+      - *currency
+      - {name: first_order_day, data_type: date, description: "Of their first sale in this currency."}
+      - {name: last_order_day, data_type: date, description: "Of their latest."}
+      - {name: orders, data_type: bigint, description: "Their sales."}
+      - {name: lifetime_value, data_type: "decimal(38,4)", description: "The totals of those, less refunds."}
+
+  - name: reporting_cohorts
+    config: {alias: cohorts}
+    description: >
+      One row per shop, month of a customer's first sale, age and currency.
+      Built from the schema {{ var('marts_schema', 'marts') }}.
+    columns:
+      - *shop
+      - {name: first_month, data_type: date, description: "Its first day."}
+      - {name: age_months, data_type: integer, description: "Calendar months since then."}
+      - *currency
+      - {name: customers, data_type: bigint, description: "Those who bought at that age."}
+      - {name: orders, data_type: bigint, description: "Their sales."}
+      - {name: net, data_type: "decimal(38,4)", description: "The totals of those, less refunds."}
+
+  - name: reporting_restatements
+    config: {alias: restatements}
+    description: >
+      One row per load, currency and already published day whose figures that load changed.
+      Built from the schema {{ var('marts_schema', 'marts') }}.
+    columns:
+      - *shop
+      - {name: day, data_type: date, description: "The day that changed."}
+      - *currency
+      - {name: restated_at, data_type: timestamp, description: "When, in UTC."}
+      - {name: run_id, data_type: varchar, description: "The Dagster run."}
+      - {name: orders_change, data_type: bigint, description: "Of its number of sales."}
+      - {name: net_change, data_type: "decimal(38,4)", description: "Of `net` in marts.sales_report."}
+      - {name: total_sales_change, data_type: "decimal(38,4)", description: "Of `total_sales` in daily_sales."}

@@ -1,0 +1,62 @@
+with entries as (
+    select
+        order_day as day, currency, product_key, sku, product_name, quantity,
+        0 as returned_quantity, amount as gross_sales, discount as discounts, 0 as returns
+    from {{ ref('reporting_order_lines') }}
+    where is_sale
+    union all
+    -- An order with no lines is of no product.
+    select order_day, currency, null, null, null, 0, 0, subtotal, discount, 0
+    from {{ source('marts', 'fct_orders') }} as orders
+    where {{ var('orders_is_sale') }} and (subtotal <> 0 or discount <> 0) and not exists (
+        select 1 from {{ source('marts', 'fct_order_lines') }} as order_lines
+        where order_lines.order_id = orders.order_id and order_lines.order_day = orders.order_day
+    )
+    union all
+    -- As in daily_sales, what was added later moves from the order's day to its own.
+    select
+        order_day, currency, product_key, sku, product_name, -charged_quantity, 0,
+        -charged_amount, -charged_discount, 0
+    from {{ ref('reporting_adjustment_lines') }}
+    union all
+    select
+        day, currency, product_key, sku, product_name, charged_quantity, returned_quantity,
+        charged_amount, charged_discount, returns
+    from {{ ref('reporting_adjustment_lines') }}
+),
+
+days as (
+    select
+        day,
+        currency,
+        product_key,
+        max(sku) as sku,
+        max(product_name) as product_name,
+        sum(quantity) as quantity,
+        sum(returned_quantity) as returned_quantity,
+        sum(gross_sales) as gross_sales,
+        sum(discounts) as discounts,
+        sum(returns) as returns
+    from entries
+    group by day, currency, product_key
+)
+
+select
+    {{ orders_shop() }} as shop,
+    days.day,
+    days.currency,
+    days.product_key,
+    coalesce(products.sku, days.sku) as sku,
+    coalesce(products.name, days.product_name) as product_name,
+    products.category,
+    days.quantity,
+    days.returned_quantity,
+    days.gross_sales,
+    days.discounts,
+    days.returns,
+    days.gross_sales - days.discounts - days.returns as net_sales
+from days
+left join {{ source('marts', 'dim_products') }} as products on products.product_key = days.product_key
+where {{ orders_day_is_published('days.day') }}
+    and (days.quantity <> 0 or days.gross_sales <> 0 or days.discounts <> 0
+        or days.returns <> 0 or days.returned_quantity <> 0)

@@ -1,0 +1,86 @@
+unit_tests:
+  - name: a_change_is_booked_on_its_own_day_if_that_is_published
+    model: reporting_daily_sales
+    given:
+      - input: source('marts', 'fct_orders')
+        format: csv
+        rows: |
+          order_day,currency,status,subtotal,discount,tax,shipping,total
+          2026-07-05,EUR,paid,350,10,34,5,379
+          2026-07-05,EUR,cancelled,7,0,0,0,7
+      - input: ref('reporting_adjustments')
+        format: csv
+        rows: |
+          order_day,day,currency,refunded,returns,refunded_tax,refunded_shipping,charged,charged_subtotal,charged_discount,charged_tax,charged_shipping
+          2026-07-05,2026-07-06,EUR,99,90,9,0,275,250,0,25,0
+          2026-07-05,2026-07-09,EUR,1,1,0,0,0,0,0,0,0
+          2026-06-01,2026-07-06,USD,20,20,0,0,0,0,0,0,0
+      - input: source('ops', 'loads')
+        rows: [{batch_day: 2026-07-05}, {batch_day: 2026-07-06}]
+    expect:
+      format: csv
+      rows: |
+        day,currency,orders,gross_sales,discounts,returns,net_sales,tax,shipping,other,total_sales
+        2026-07-05,EUR,1,100,10,0,90,9,5,0,104
+        2026-07-06,EUR,0,250,0,90,160,16,0,0,176
+        2026-07-06,USD,0,0,0,20,-20,0,0,0,-20
+
+  - name: a_customer_is_new_on_their_first_sale_only
+    model: reporting_orders
+    given:
+      - input: source('marts', 'fct_orders')
+        format: csv
+        rows: |
+          order_id,customer_id,order_date,status,total,refunded
+          1,ada,2026-07-05 09:00:00,cancelled,5,0
+          2,ada,2026-07-05 10:00:00,paid,10,4
+          3,ada,2026-07-05 10:00:00,paid,10,0
+          4,,2026-07-05 08:00:00,paid,10,0
+    expect:
+      format: csv
+      rows: |
+        order_id,is_sale,net,is_new_customer
+        1,false,0,false
+        2,true,6,true
+        3,true,10,false
+        4,true,10,
+
+  - name: a_discount_is_shared_by_value_to_the_last_digit
+    model: reporting_order_lines
+    given:
+      - input: source('marts', 'fct_order_lines')
+        format: csv
+        rows: |
+          order_id,order_day,line_id,amount,line_discount
+          1,2026-07-05,a,10,
+          1,2026-07-05,b,10,
+          1,2026-07-05,c,10,2
+      - input: ref('reporting_orders')
+        rows: [{order_id: "1", order_day: 2026-07-05, is_sale: true, discount: 3}]
+      - input: ref('reporting_adjustment_lines')
+        rows: [{order_id: "1", line_id: a, returns: 5}]
+    expect:
+      format: csv
+      rows: |
+        line_id,discount,net
+        a,0.3333,4.6667
+        b,0.3334,9.6666
+        c,2.3333,7.6667
+
+  - name: a_cohort_ages_by_calendar_months
+    model: reporting_cohorts
+    given:
+      - input: ref('reporting_orders')
+        format: csv
+        rows: |
+          shop,customer_id,currency,is_sale,order_day,net
+          main,ada,EUR,true,2025-12-31,10
+          main,ada,EUR,true,2026-01-01,20
+          main,ada,EUR,true,2026-01-02,30
+          main,bob,EUR,true,2025-12-01,1
+    expect:
+      format: csv
+      rows: |
+        first_month,age_months,customers,orders,net
+        2025-12-01,0,2,2,11
+        2025-12-01,1,1,2,50

@@ -1,0 +1,26 @@
+"""How many decimal places each currency has, and amounts as people read them."""
+
+from decimal import Decimal
+
+# ISO 4217 currencies whose minor unit is not a hundredth.
+_WHOLE = "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF"
+_THOUSANDTHS = "BHD IQD JOD KWD LYD OMR TND"
+_PLACES = {
+    code: places
+    for places, codes in ((0, _WHOLE), (3, _THOUSANDTHS), (4, "CLF UYW"))
+    for code in codes.split()
+}
+
+
+def places_of(currency: str | None) -> int:
+    return _PLACES.get((currency or "").upper(), 2)
+
+
+def at_its_places(amount: Decimal, currency: str | None, style: str = "") -> str:
+    """Never rounded: a fraction of a cent is shown. `style` is `+` for a sign, `,` for groups."""
+    significant = len(f"{amount:f}".partition(".")[2].rstrip("0"))
+    return f"{amount:{style}.{max(places_of(currency), significant)}f}"
+
+
+def in_words(amount: Decimal, currency: str | None, sign: str = "") -> str:
+    return f"{currency or ''} {at_its_places(amount, currency, f'{sign},')}".strip()

@@ -1,0 +1,114 @@
+"""What is read from each record: the settings' rules, and for the Orders API our own names."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from zoneinfo import ZoneInfo
+
+from orders_pipeline import schema
+from orders_pipeline.schema import Column
+from orders_pipeline.settings.source import (
+    CUSTOMER_FIELDS,
+    REFUND_FIELDS,
+    REFUND_LINE_FIELDS,
+    FieldRule,
+    Items,
+    Rules,
+    SourceSettings,
+)
+from orders_pipeline.sources.mapping.reading import Field
+
+UNMAPPED = FieldRule(optional=True)
+DERIVED = ("subtotal", "total")
+
+
+@dataclass(frozen=True)
+class Entity:
+    """Rows of one kind of staged file."""
+
+    kind: str
+    fields: list[Field]
+    key: str = ""  # our name for its list within its parent
+    items: Items | None = None  # where that list is
+    children: tuple["Entity", ...] = ()
+    numbered: Column | None = None  # a row that lacks this id has its position instead
+    is_native: bool = False
+
+
+def _named(columns: Iterable[Column]) -> dict[str, Column]:
+    return {column.name: column for column in columns}
+
+
+def _with_paths(extra: Rules) -> Rules:
+    """An extra field is found under its own name, unless it says otherwise."""
+    return {
+        name: rule if rule.places or rule.default else rule.model_copy(update={"path": name})
+        for name, rule in extra.items()
+    }
+
+
+@dataclass(frozen=True)
+class Entities:
+    settings: SourceSettings
+
+    @property
+    def _is_native(self) -> bool:
+        return self.settings.kind == "orders_api"
+
+    def _fields(
+        self, prefix: str, columns: Mapping[str, Column], rules: Rules, is_native: bool
+    ) -> list[Field]:
+        zone = ZoneInfo(self.settings.timezone) if self.settings.timezone else None
+        return [
+            Field(prefix + name, column, FieldRule(path=name), is_native=True)
+            if is_native and name not in rules
+            else Field(prefix + name, column, rules.get(name, UNMAPPED), zone)
+            for name, column in columns.items()
+        ]
+
+    def _list(
+        self, kind: str, key: str, items: Items | None, columns: Mapping[str, Column], extra: Rules
+    ) -> Entity:
+        if not items and self._is_native:
+            items = Items(path=key.rpartition(".")[2], optional=key != "lines")
+        rules = (items.fields if items else {}) | _with_paths(extra)
+        fields = self._fields(f"{key}.", columns, rules, self._is_native)
+        return Entity(kind, fields, key, items, is_native=self._is_native)
+
+    def orders(self) -> Entity:
+        settings, refunds = self.settings, self.settings.refunds
+        rules = self._zeros() | settings.fields | _with_paths(settings.extra_fields)
+        fields = self._fields("", _named(settings.order_columns), rules, self._is_native)
+        line_columns, extra = _named(settings.line_columns), settings.extra_line_fields
+        lines = self._list("order_lines", "lines", settings.lines, line_columns, extra)
+        adjustments = self._list("adjustments", "refunds", refunds, REFUND_FIELDS, {})
+        their_lines = self._list(
+            "adjustment_lines", "refunds.lines", refunds and refunds.lines, REFUND_LINE_FIELDS, {}
+        )
+        children = (
+            replace(lines, numbered=schema.LINE[0]),
+            replace(adjustments, numbered=schema.ADJUSTMENT_ID, children=(their_lines,)),
+        )
+        fields += self._customer()
+        return Entity("orders", fields, children=children, is_native=self._is_native)
+
+    def _zeros(self) -> Rules:
+        """An amount that is not mapped is zero, unless it can be derived."""
+        derived = (*DERIVED, "refunded") if self.settings.refunds else DERIVED
+        amounts = (c.name for c in schema.ORDER if c.default and c.name not in derived)
+        return {} if self._is_native else dict.fromkeys(amounts, FieldRule(default="0"))
+
+    def _customer(self) -> list[Field]:
+        rules = self.settings.fields
+        is_native = self._is_native and "customer_id" not in rules
+        return [
+            replace(
+                field,
+                key=(key := f"customer.{field.column.name}"),
+                rule=FieldRule(path=key) if field.is_native else field.rule,
+            )
+            for field in self._fields("", CUSTOMER_FIELDS, rules, is_native)
+        ]
+
+    def products(self) -> Entity:
+        rules = self.settings.catalogue.fields if self.settings.catalogue else {}
+        return Entity("products", self._fields("", _named(schema.PRODUCT), rules, not rules))

@@ -1,0 +1,148 @@
+"""Work out an order's amounts as Shopify's own reports do, and put them under the key `booked`.
+
+Its totals will not do: an exchange adds to them and refunds nothing, they count gift cards, and
+they may include tax. Its sales agreements list every sale and return, with the day.
+"""
+
+from collections import defaultdict
+from decimal import Decimal
+from typing import Any
+
+from orders_pipeline.rules import TOTAL_PARTS
+
+Amounts = dict[str, Decimal]
+ZERO, PLACES = Decimal(0), Decimal("0.0001")
+GOODS = ("PRODUCT", "ADJUSTMENT")  # an adjustment is a refund that differs from its goods' value
+KINDS = {"REFUND": "refund", "RETURN": "return"}
+
+
+def book(order: dict[str, Any]) -> None:
+    try:
+        agreements = (order.get("agreements") or {}).get("nodes")
+        booked = _from_agreements(order, agreements) if agreements else _from_totals(order)
+    except (KeyError, TypeError, ArithmeticError) as error:  # this text quarantines the order
+        booked = {"total": f"unreadable sales ({type(error).__name__})"}
+    status = "test" if order.get("test") else "cancelled" if order.get("cancelledAt") else None
+    order["booked"] = booked | {"status": status}
+
+
+def _money(holder: dict[str, Any], name: str) -> Decimal:
+    return Decimal(holder[name]["shopMoney"]["amount"])
+
+
+def _money_if_any(holder: dict[str, Any], name: str) -> Decimal:
+    return _money(holder, name) if holder.get(name) else ZERO
+
+
+def _texts(amounts: Amounts, prefix: str = "") -> dict[str, Any]:
+    return {prefix + name: f"{amount:f}" for name, amount in amounts.items()}
+
+
+def _add(amounts: Amounts, more: Amounts) -> None:
+    for name, amount in more.items():
+        amounts[name] = amounts.get(name, ZERO) + amount
+
+
+class _Agreement:
+    """What one agreement charged and what it gave back, in all and by line."""
+
+    def __init__(self, sales: list[Any]) -> None:
+        self.charged = dict.fromkeys(TOTAL_PARTS, ZERO)
+        self.refunded = dict.fromkeys(("amount", "tax", "shipping", "other"), ZERO)
+        self.charged_lines: dict[str, Amounts] = defaultdict(dict)
+        self.returned_lines: dict[str, Amounts] = defaultdict(dict)
+        for sale in sales:
+            if sale["lineType"] != "GIFT_CARD":  # it counts when it is spent
+                self._enter(sale)
+
+    def _enter(self, sale: dict[str, Any]) -> None:
+        kind, quantity = sale["lineType"], Decimal(sale["quantity"] or 0)
+        total, tax = _money(sale, "totalAmount"), _money(sale, "totalTaxAmount")
+        net, part = total - tax, "shipping" if kind == "SHIPPING" else "other"
+        if sale["actionType"] == "RETURN" or kind == "ADJUSTMENT":
+            _add(
+                self.refunded,
+                {"amount": -total, "tax": -tax, part: ZERO if kind in GOODS else -net},
+            )
+            if kind == "PRODUCT":
+                line = self.returned_lines[sale["lineItem"]["id"]]
+                _add(line, {"quantity": -quantity, "amount": -net})
+        elif kind == "PRODUCT":
+            discount = _money(sale, "totalDiscountAmountBeforeTaxes")
+            quantity = quantity if sale["actionType"] == "ORDER" else ZERO
+            _add(self.charged, {"subtotal": net + discount, "discount": discount, "tax": tax})
+            line = self.charged_lines[sale["lineItem"]["id"]]
+            _add(line, {"quantity": quantity, "amount": net + discount, "discount": discount})
+        else:
+            _add(self.charged, {part: net, "tax": tax})
+
+    def as_change(self, node: dict[str, Any], is_the_order: bool) -> dict[str, Any] | None:
+        charged, lines = ({}, {}) if is_the_order else (self.charged, self.charged_lines)
+        if not any((*charged.values(), *self.refunded.values(), *lines, *self.returned_lines)):
+            return None
+        kind = KINDS.get(node["reason"], "edit")
+        return {
+            "id": node["id"],
+            "at": node["happenedAt"],
+            "kind": "exchange" if kind == "return" and lines else kind,
+            **_texts(self.refunded),
+            **_texts(charged, "charged_"),
+            "lines": [
+                {"id": id_}
+                | _texts(self.returned_lines.get(id_, {}))
+                | _texts(lines.get(id_, {}), "charged_")
+                for id_ in {**self.returned_lines, **lines}
+            ],
+        }
+
+
+def _from_agreements(order: dict[str, Any], nodes: list[Any]) -> dict[str, Any]:
+    placing = next((node for node in nodes if node["reason"] == "ORDER"), None)
+    amounts: Amounts = {}
+    lines: dict[str, Amounts] = defaultdict(dict)
+    changes = []
+    for node in nodes:
+        agreement = _Agreement(node["sales"]["nodes"])
+        _add(amounts, agreement.charged | {"refunded": agreement.refunded["amount"]})
+        for line_id, charged in agreement.charged_lines.items():
+            _add(lines[line_id], charged)
+        changes.append(agreement.as_change(node, node is placing))
+    _keep_lines(order, lines)
+    total = sum(amounts[name] * (1 if sign == "+" else -1) for name, sign in TOTAL_PARTS.items())
+    return _texts(amounts | {"total": Decimal(total)}) | {"changes": list(filter(None, changes))}
+
+
+def _keep_lines(order: dict[str, Any], amounts: dict[str, Amounts]) -> None:
+    """Tips and gift cards are line items too, but no products."""
+    items = {item["id"]: item for item in order["lineItems"]["nodes"]}
+    order["lineItems"]["nodes"] = [
+        items.get(id_, {"id": id_}) | {"booked": _texts(line)} for id_, line in amounts.items()
+    ]
+
+
+def _from_totals(order: dict[str, Any]) -> dict[str, Any]:
+    """For an order with no agreements, as are those in the lake from 0.1. Nothing has a date."""
+    tip, tax = (_money_if_any(order, name) for name in ("totalTipReceivedSet", "totalTaxSet"))
+    discount, total = _money_if_any(order, "totalDiscountsSet"), _money(order, "totalPriceSet")
+    shipping, refunded = _money(order, "totalShippingPriceSet"), _money(order, "totalRefundedSet")
+    if order.get("currentTotalPriceSet"):
+        refunded = max(refunded, total - _money(order, "currentTotalPriceSet"))
+    lines, tax_on_goods = {}, ZERO
+    for item in order["lineItems"]["nodes"]:
+        amount = _money(item, "originalUnitPriceSet") * item["quantity"]
+        if item.get("isGiftCard"):
+            total -= amount
+        elif not (tip and amount == tip and item["name"] == "Tip"):
+            lines[item["id"]] = {"quantity": Decimal(item["quantity"]), "amount": amount}
+            tax_on_goods += sum(_money(line, "priceSet") for line in item["taxLines"])
+    paid = sum(line["amount"] for line in lines.values()) - discount
+    if order.get("taxesIncluded") and paid:
+        for line in lines.values():
+            line["amount"] = (line["amount"] * (paid - tax_on_goods) / paid).quantize(PLACES)
+        if discount:
+            discount = sum(line["amount"] for line in lines.values()) - (paid - tax_on_goods)
+    if order.get("taxesIncluded") and 0 < tax - tax_on_goods < shipping:
+        shipping -= tax - tax_on_goods
+    _keep_lines(order, lines)
+    parts = {"discount": discount, "tax": tax, "shipping": shipping, "other": tip}
+    return _texts(parts | {"total": total, "refunded": min(refunded, total)}) | {"changes": []}

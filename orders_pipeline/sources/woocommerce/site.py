@@ -1,0 +1,75 @@
+"""What WordPress says of itself to anyone. It explains most faults of set-up."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+import httpx
+
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.sources.http import Api, Reply
+from orders_pipeline.sources.replies import decode
+
+INDEX = {"rest_route": "/", "_fields": "home,namespaces,timezone_string,gmt_offset"}
+
+
+@dataclass(frozen=True)
+class Site:
+    home: str
+    has_woocommerce: bool
+    zone: str | None
+
+
+def look_up(api: Api) -> Site | None:
+    def read(reply: Reply) -> Site | None:
+        try:
+            index = decode(reply.body)
+            zone = index["timezone_string"] or _fixed_zone(float(index["gmt_offset"]))
+            return Site(str(index["home"]), "wc/v3" in index["namespaces"], zone)
+        except (ValueError, KeyError, TypeError):
+            return None
+
+    try:
+        return api.call(lambda: api.request("GET", "/", params=INDEX), read, signed=False)
+    except Problem:
+        return None
+
+
+def _fixed_zone(hours: float) -> str | None:
+    """The signs of these names are the wrong way round."""
+    if not hours:
+        return "UTC"
+    return f"Etc/GMT{-int(hours):+}" if hours.is_integer() else None
+
+
+def explained(problem: Problem, site: Site | None, url: str) -> Problem | None:
+    """None if nothing is wrong with the site's address."""
+    if not site and problem.cause == Cause.AUTH:
+        return None
+    if not site:
+        hint = f"WordPress does not answer at {url}; if the shop is in a sub-folder, add that"
+        return Problem(Cause.SETUP, f"{problem}. {hint}", transient=problem.transient)
+    if _address(site.home) != _address(url):
+        return Problem(Cause.SETUP, f"the shop calls itself {site.home}; set source.url to that")
+    if not site.has_woocommerce:
+        return Problem(Cause.SETUP, f"WooCommerce is not active in the WordPress at {url}")
+    return None
+
+
+def _address(url: str) -> tuple[bytes, str]:
+    return httpx.URL(url).netloc, httpx.URL(url).path.rstrip("/")
+
+
+@cache
+def is_skipped_somewhere(clock: datetime) -> bool:
+    """Whether the start of summer time leaves this reading of the clock out, in any zone."""
+    return any(
+        clock.replace(tzinfo=zone).astimezone(UTC).astimezone(zone).replace(tzinfo=None) != clock
+        for zone in _zones()
+    )
+
+
+@cache
+def _zones() -> list[ZoneInfo]:
+    return [ZoneInfo(name) for name in available_timezones()]

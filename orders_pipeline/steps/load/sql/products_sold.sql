@@ -1,0 +1,24 @@
+-- With no catalogue: each product as on its latest line, in the latest run that fetched one.
+-- A batch's id is its day, and then the time at which its run began.
+select product_key, sku, name, cast(null as varchar(1)) as category, product_id, variant_id,
+    _batch_id, _ingested_at
+from (
+    select
+        *,
+        row_number() over (
+            partition by product_key order by fetched desc, _record desc, line_id desc
+        ) as newness
+    from (
+        select
+            *,
+            {product_key} as product_key,
+            substring(_batch_id, 10, 21) || _batch_id as fetched
+        from {raw}.order_lines
+        where _batch_id in {ids} and coalesce(product_id, variant_id) is not null
+    ) as keyed
+) as ranked
+where newness = 1 and not exists (
+    select 1 from {marts}.dim_products as stored
+    where stored.product_key = ranked.product_key
+        and substring(stored._batch_id, 10, 21) || stored._batch_id > ranked.fetched
+)

@@ -1,0 +1,73 @@
+"""Gather mapped pages into Arrow tables of a bounded size, for DuckDB to type."""
+
+import re
+from collections import defaultdict
+from datetime import datetime
+
+import pyarrow as pa
+
+from orders_pipeline.sources.mapping import Keys, Mapped
+from orders_pipeline.sources.mapping.reading import Texts
+from orders_pipeline.warehouse.base import stored_time
+
+CHUNK_BYTES = 10_000_000
+MOST_KEYS, LONGEST_KEY = 600, 80
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+Chunk = dict[str, pa.Table]  # by kind of staged file
+
+
+class Gatherer:
+    """One per batch and entity. It numbers the records, and notes which keys they have."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._records = 0
+        self._pages: dict[str, list[pa.RecordBatch]] = defaultdict(list)
+        self._keys: dict[str, Keys] = {}  # by the kind of object that they are keys of
+
+    def add(self, page: Mapped, fetched_at: datetime, by_id: bool = False) -> None:
+        top = next(iter(page.rows))
+        for kind, rows in page.rows.items():
+            columns = {name: _array(texts) for name, texts in rows.columns.items()}
+            columns["_record"] = pa.array([self._records + n + 1 for n in rows.records], pa.int64())
+            if kind == top:
+                count = len(rows.records)
+                columns["_ingested_at"] = pa.repeat(stored_time(fetched_at), count)
+                columns["_by_id"] = pa.repeat(by_id, count)
+                columns["_unusable"] = _array(list(map(page.faults.get, rows.records)))
+            self._pages[kind].append(pa.RecordBatch.from_pydict(columns))
+            self.size += self._pages[kind][-1].get_total_buffer_size()
+        self._records += len(page.rows[top].records)
+        self._note(page.keys)
+
+    def take(self) -> Chunk:
+        chunk = {kind: pa.Table.from_batches(pages) for kind, pages in self._pages.items()}
+        self._pages, self.size = defaultdict(list), 0
+        return chunk
+
+    def _note(self, keys: Keys) -> None:
+        groups: dict[str, Keys] = defaultdict(dict)
+        for key, always in keys.items():
+            groups[group_of(key)][key] = always
+        for name, new in groups.items():
+            old = self._keys.get(name, new)
+            self._keys[name] = {k: old.get(k, False) and new.get(k, False) for k in old | new}
+
+    @property
+    def keys(self) -> Keys:
+        every = sorted(item for group in self._keys.values() for item in group.items())
+        return dict(
+            [(k, v) for k, v in every if len(k) <= LONGEST_KEY and k.isprintable()][:MOST_KEYS]
+        )
+
+
+def group_of(key: str) -> str:
+    parent = key.partition(".")[0]
+    return parent if "." in key and parent in ("customer", "lines") else ""
+
+
+def _array(texts: Texts) -> pa.Array:
+    try:
+        return pa.array(texts, pa.string())
+    except UnicodeError:  # with a NUL beside it, typing treats a key that held one as broken
+        return _array([text and _HALF_CHARACTER.sub("\0\ufffd", text) for text in texts])

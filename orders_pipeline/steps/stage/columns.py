@@ -1,0 +1,89 @@
+"""SQL that types one column of text, and SQL that says why it cannot be typed."""
+
+from collections.abc import Collection, Sequence
+
+from orders_pipeline import schema
+from orders_pipeline.schema import Column
+from orders_pipeline.sources.mapping.reading import Field
+from orders_pipeline.warehouse import Sql
+from orders_pipeline.warehouse.base import quote
+
+# DuckDB's casts alone would read 1_0 as 10, and guess a zone.
+FORMS = {
+    "decimal": (schema.NUMBER, "a number below 10^14"),
+    "integer": (r"[+-]?\d+(\.0*)?", "a whole number"),
+    "timestamp": (schema.TIME, "a time with its offset"),
+    "date": (r"\d{4}-\d\d-\d\d", "a date"),
+    "boolean": ("(?i)true|false|0|1", "true or false"),
+}
+FOUR_PLACES = r"[+-]?(\d+(\.\d{0,4}0*)?|\.\d{1,4}0*)"
+
+
+def _given(column: Column) -> str:
+    return f"given.{quote(column.name)}"
+
+
+def _cast(column: Column) -> str:
+    if column.kind == "timestamp":
+        return f"make_timestamp(epoch_us(try_cast(upper({_given(column)}) as timestamptz)))"
+    return f"try_cast({_given(column)} as {column.sql_type})"
+
+
+def _fitted(column: Column) -> str:
+    """No warehouse takes a NUL. Mending or cutting a key could merge two."""
+    text, width = _given(column), column.width
+    if column.required or column.name in schema.REFERENCES:
+        text = f"upper({text})" if column.name == "currency" else text
+        blank = f"nullif({text}, '')" if column.required or column.name.endswith("_id") else text
+        return f"if(strlen({text}) <= {width} and not contains({text}, chr(0)), {blank}, null)"
+    # Widths are in bytes. Each character cut is a byte at least, and one kept is four at most.
+    kept = f"greatest({width // 4}, {2 * width} - strlen(left({text}, {width})))"
+    return f"""case when strlen({text}) <= {width} and not contains({text}, chr(0)) then {text}
+        else replace(if(strlen({text}) <= {width}, {text}, left({text}, {kept})), chr(0), '') end"""
+
+
+def typed(columns: Sequence[Column], *, with_defaults: bool = True) -> Sql:
+    """Of the relation `given`. What cannot be read becomes null."""
+
+    def one(column: Column) -> str:
+        value = _fitted(column) if column.kind == "text" else _cast(column)
+        value = (
+            f"coalesce({value}, {column.default})" if with_defaults and column.default else value
+        )
+        return f"{value} as {quote(column.name)}"
+
+    return Sql(", ".join(map(one, columns)))
+
+
+def fault(fields: Sequence[Field], derivable: Collection[str] = ()) -> Sql:
+    """The first reason why a row of `given` cannot be stored, or null."""
+    branches = [branch for field in fields for branch in _faults(field, derivable)]
+    return Sql(f"case {' '.join(branches)} end" if branches else "cast(null as varchar)")
+
+
+def _faults(field: Field, derivable: Collection[str]) -> list[str]:
+    column, text, name = field.column, _given(field.column), field.key
+    missing = f"when coalesce({text}, '') = '' then '{name} is missing'"
+    branches = [missing] if column.required and column.name not in derivable else []
+    if column.kind != "text":
+        return [*branches, _unreadable(field)]
+    if column.required:
+        too_long = f"'{name} is ' || strlen({text}) || ' bytes long; the limit is {column.width}'"
+        branches += [
+            f"when strlen({text}) > {column.width} then {too_long}",
+            f"when contains({text}, chr(0)) then '{name} holds a NUL or a broken character'",
+        ]
+    return branches
+
+
+def _unreadable(field: Field) -> str:
+    text, cast = _given(field.column), _cast(field.column)
+    form, expected = FORMS[field.column.kind]
+    is_odd = f"not regexp_full_match({text}, '{form}')"
+    if field.column.kind == "decimal" and field.is_native:  # a mapped amount is rounded instead
+        expected = "a number with up to 4 decimal places"
+        is_odd = f"""not regexp_full_match({text}, '{FOUR_PLACES}')
+            and ({is_odd} or {cast} <> try_cast({text} as decimal(38,24)))"""
+    shown = f"replace(left(regexp_replace({text}, 'e-\\d+$', ''), 40), chr(0), '')"
+    return f"""when {text} is not null and ({cast} is null or ({is_odd}))
+        then '{field.key} is not {expected}: ' || {shown}"""

@@ -1,0 +1,65 @@
+-- Each order, typed, with what it lacks worked out from what it has. Its total never changes.
+with of_children as (
+    select
+        _record,
+        min(_reason) as _child_fault,
+        count(amount) as _lines,
+        sum(amount) as _of_lines,
+        sum(refunded) as _of_refunds
+    from ({children})
+    group by _record
+),
+
+typed as (
+    select
+        _record, _ingested_at, _by_id, {typed}, coalesce(_unusable, {fault}) as _fault,
+        _child_fault, coalesce(_lines, 0) as _lines, _of_refunds,
+        try_cast(coalesce(_of_lines, 0) as decimal(18, 4)) as _of_lines
+    from given_orders as given
+    left join of_children using (_record)
+),
+
+with_subtotal as (
+    select * replace (
+        coalesce(updated_at, order_date) as updated_at,
+        coalesce(refunded, try_cast(_of_refunds as decimal(18, 4)), {no_refunds}) as refunded,
+        case
+            when not {has_lines} or (_lines = 0 and not {is_mapped})
+                then coalesce(subtotal, try(total - ({besides_subtotal})))
+            when subtotal is null then _of_lines
+            -- Lines that were rounded one by one can miss a subtotal that was rounded once.
+            when {is_mapped} and try(abs(subtotal - _of_lines)) <= 0.0001 * _lines then _of_lines
+            else subtotal
+        end as subtotal
+    )
+    from typed
+),
+
+-- A mapped source need not add up: what its parts do not explain goes to `other`.
+with_total as (
+    select
+        * replace (
+            coalesce(total, if({has_every_part}, try({sum_of_parts}), null)) as total,
+            if(_rest <> 0, try(coalesce(other, 0) + _rest), other) as other
+        ),
+        if(abs(_rest) >= 0.001, _rest, null) as _gap  -- no currency has a smaller coin
+    from (select *, if({is_mapped}, try(total - ({sum_of_parts})), null) as _rest from with_subtotal)
+)
+
+select
+    * replace ({zero_if_absent}),
+    concat_ws(',', {absent}) as _absent,
+    {batch_id} as _batch_id,
+    if(order_date >= {day_start} and order_date < {end}, {day}, {order_day}) as order_day,
+    coalesce(_fault, case
+        when total is null then 'total is missing'
+        when updated_at > _fetched_at + to_seconds({skew})
+            then 'updated_at is in the future: ' || updated_at
+    end, _child_fault) as _reason
+from (select *, _ingested_at - to_microseconds({ahead}) as _fetched_at from with_total)
+-- A window with inclusive edges brings the neighbouring days' boundary orders. One that is much
+-- older was listed for a change that left its `updated_at` alone.
+where _fault is not null or _by_id or updated_at > _fetched_at - to_seconds({skew})
+    or (updated_at >= {start} and updated_at < {end})
+    or (order_date >= {start} and order_date < {end})
+    or updated_at < {long_before}
