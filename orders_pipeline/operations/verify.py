@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import UTC, date, timedelta
+from decimal import Decimal
 from typing import Any
 
 import dagster as dg
 
 from orders_pipeline.days import describe
+from orders_pipeline.money import at_its_places
 from orders_pipeline.operations import damage
 from orders_pipeline.operations.damage import Damage
 from orders_pipeline.operations.doctor import Finding
@@ -108,11 +110,12 @@ def _ledger(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
 
 
 def _agree(check: str, ours: list[Any], theirs: list[Any], action: str) -> Finding:
+    def text(row: Any) -> str:
+        values = (at_its_places(v, str(row[0])) if isinstance(v, Decimal) else v for v in row)
+        return " ".join(str(value) for value in values if value is not None)
+
     def show(rows: list[Any]) -> str:
-        return (
-            "; ".join(" ".join(str(value) for value in row if value is not None) for row in rows)
-            or "no rows"
-        )
+        return "; ".join(map(text, rows)) or "no rows"
 
     found = f"agree: {show(ours)}" if ours == theirs else f"{show(ours)}, but {show(theirs)}"
     return _finding(check, ours == theirs, found, action)

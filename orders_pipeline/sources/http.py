@@ -53,7 +53,8 @@ class NotFound(Problem):
 
 
 def beginning(body: bytes) -> str:
-    return " ".join(scrub(body[:10_000].decode(errors="replace")).split())[:200]
+    text = scrub(body[:10_000].decode(errors="replace"))
+    return " ".join(re.sub(r"(?s)<(style|script)\b.*?(</\1>|$)", " ", text).split())[:200]
 
 
 def _read(reply: Reply, read: Callable[[Reply], T]) -> T:

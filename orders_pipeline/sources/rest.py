@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 import httpx
 
+from orders_pipeline.errors import Problem
 from orders_pipeline.settings.source import merge, nested
 from orders_pipeline.sources import paging
 from orders_pipeline.sources.base import Page, Source, Window
@@ -32,7 +33,14 @@ BOUNDS = ("updated_since", "updated_before", "created_since", "created_before")
 
 class RestSource(Source):
     def _pages(self, window: Window) -> Iterator[Page]:
-        return self._walk(self.settings.path, self._params(window), self._read_orders)
+        try:
+            yield from self._walk(self.settings.path, self._params(window), self._read_orders)
+        except Problem as problem:
+            has_both = window.created_since and (window.updated_since or window.updated_before)
+            if not (has_both and self.settings.kind == "rest" and "HTTP 400" in str(problem)):
+                raise
+            hint = "If the API takes one time filter only, set source.window.one_at_a_time"
+            raise Problem(problem.cause, f"{problem}. {hint}") from None
 
     def count(self, window: Window) -> int | None:
         if not self.settings.total:

@@ -45,7 +45,7 @@ unit_tests:
         3,true,10,false
         4,true,10,
 
-  - name: a_discount_is_shared_by_value_to_the_last_digit
+  - name: a_discount_is_shared_by_value_to_the_cent
     model: reporting_order_lines
     given:
       - input: source('marts', 'fct_order_lines')
@@ -63,9 +63,9 @@ unit_tests:
       format: csv
       rows: |
         line_id,discount,net
-        a,0.3333,4.6667
-        b,0.3334,9.6666
-        c,2.3333,7.6667
+        a,0.33,4.67
+        b,0.34,9.66
+        c,2.33,7.67
 
   - name: a_cohort_ages_by_calendar_months
     model: reporting_cohorts

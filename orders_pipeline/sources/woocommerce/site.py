@@ -1,5 +1,6 @@
 """What WordPress says of itself to anyone. It explains most faults of set-up."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -47,6 +48,9 @@ def explained(problem: Problem, site: Site | None, url: str) -> Problem | None:
     """None if nothing is wrong with the site's address."""
     if not site and problem.cause == Cause.AUTH:
         return None
+    if not site and re.search(r"\.php\S* on line", str(problem)):
+        hint = "PHP prints that before the JSON; mend the plugin, or turn display_errors off"
+        return Problem(Cause.SETUP, f"{problem}. {hint}")
     if not site:
         hint = f"WordPress does not answer at {url}; if the shop is in a sub-folder, add that"
         return Problem(Cause.SETUP, f"{problem}. {hint}", transient=problem.transient)

@@ -10,7 +10,7 @@ from orders_pipeline.warehouse.base import quote
 
 # DuckDB's casts alone would read 1_0 as 10, and guess a zone.
 FORMS = {
-    "decimal": (schema.NUMBER, "a number below 10^14"),
+    "decimal": (schema.NUMBER, "a number of up to 14 digits"),
     "integer": (r"[+-]?\d+(\.0*)?", "a whole number"),
     "timestamp": (schema.TIME, "a time with its offset"),
     "date": (r"\d{4}-\d\d-\d\d", "a date"),
@@ -85,5 +85,7 @@ def _unreadable(field: Field) -> str:
         is_odd = f"""not regexp_full_match({text}, '{FOUR_PLACES}')
             and ({is_odd} or {cast} <> try_cast({text} as decimal(38,24)))"""
     shown = f"replace(left(regexp_replace({text}, 'e-\\d+$', ''), 40), chr(0), '')"
+    if field.column.kind == "decimal" and not field.is_native:
+        shown += f" || if(regexp_matches({text}, '\\d,\\d'), '; set `thousands` or `decimal`', '')"
     return f"""when {text} is not null and ({cast} is null or ({is_odd}))
         then '{field.key} is not {expected}: ' || {shown}"""
