@@ -8,12 +8,13 @@ create user orders_pipeline password disable;
 -- COPY and the publishing transaction work through temporary tables.
 grant temporary on database orders to orders_pipeline;
 
--- The five names under `schemas`. The pipeline owns these and can create no others.
+-- The names under `schemas`. The pipeline owns these and can create no others.
 create schema "raw" authorization orders_pipeline;
 create schema staging authorization orders_pipeline;
 create schema marts authorization orders_pipeline;
 create schema ops authorization orders_pipeline;
 create schema audit authorization orders_pipeline;
+create schema reporting authorization orders_pipeline;
 
 -- Disk use and blocking sessions for `orders doctor`; Serverless usage for the cost metrics.
 -- It also shows the text of other users' queries.
@@ -26,6 +27,6 @@ grant role sys:monitor to orders_pipeline;
 -- Readers. dbt replaces its tables, so the grant is a default one.
 -- marts.dim_customers holds names and email addresses.
 create role orders_reader;
-grant usage on schema marts to role orders_reader;
-alter default privileges for user orders_pipeline in schema marts
+grant usage on schema marts, reporting to role orders_reader;
+alter default privileges for user orders_pipeline in schema marts, reporting
     grant select on tables to role orders_reader;

@@ -210,6 +210,13 @@ class Pipeline:
         )
         return {(str(day), currency): tuple(rest) for day, currency, *rest in rows}
 
+    def daily(self, *columns):
+        rows = self.rows(f"select day, currency, {', '.join(columns)} from reporting.daily_sales")
+        return {
+            (str(day), currency): tuple(rest) if rest[1:] else rest[0]
+            for day, currency, *rest in rows
+        }
+
     def exported(self, day, columns="order_id", table="fct_orders"):
         key = f"exports/{table}/order_day={day}/data.parquet"
         file = self.lake.local_copy(key, self.folder)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
-from typing import Any, Literal
+from typing import Any
 from uuid import uuid4
 
 import dagster as dg
@@ -12,6 +12,7 @@ import msgspec
 from orders_pipeline.dagster_internals.state import exclusively, recall, remember
 from orders_pipeline.errors import Cause, UsageError
 from orders_pipeline.settings import Settings
+from orders_pipeline.settings.model import Channel
 
 FORMAT = 2
 RESOLVED_KEPT = 200
@@ -30,7 +31,7 @@ class Trouble(msgspec.Struct, omit_defaults=True):
 
 class Message(msgspec.Struct, omit_defaults=True):
     text: str
-    channel: Literal["failure", "retry"] = "failure"
+    channel: Channel = "failure"
     incident_id: str = ""
     maybe_sent_at: float = 0  # set while it is unknown whether Slack took it
     id: str = msgspec.field(default_factory=lambda: uuid4().hex[:16])
@@ -102,6 +103,7 @@ class State(msgspec.Struct):
     github_not_before: float = 0
     slack_not_before: float = 0
     slack_channel_ids: dict[str, str] = {}
+    summed_up: date | None = None  # the last day that had its morning summary
     shown: str = ""  # a digest of what the UI shows
     mirrored: str = ""  # a digest of the lake's copy
     quarantine_seen: str = ""  # so that an incident closed by hand stays so until it changes

@@ -1,5 +1,6 @@
 """Commands that look at the data."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -118,10 +119,26 @@ def sql(settings: "Settings", query: str, as_json: bool, as_csv: bool) -> None:
     return print_json([dict(zip(keys, row, strict=True)) for row in rows])
 
 
+@command()
+@click.option(
+    "--output", type=click.Path(dir_okay=False, path_type=Path), help="Default: in the home."
+)
+def dashboard(settings: "Settings", output: Path | None) -> None:
+    """Write one HTML page of sales, products, customers and the state of each day."""
+    from orders_pipeline.dashboard import render
+
+    page = render(context_of(settings))
+    output = (output or settings.data_dir / "dashboard.html").expanduser().resolve()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(page, encoding="utf-8")
+    show(f"Open the dashboard: {output.as_uri()}")
+
+
 @command(context_settings={"ignore_unknown_options": True})
 @click.argument("args", nargs=-1, required=True, type=click.UNPROCESSED)
 def dbt(settings: "Settings", args: tuple[str, ...]) -> int:
     """Run dbt with the right profile, under the write lock."""
+    from orders_pipeline.steps.reporting import claim
     from orders_pipeline.warehouse.meta import REPORTING_VIEWS, VIEWS, set_meta
 
     if {"--version", "-V"} & set(args):  # dbt would ask the package index
@@ -133,6 +150,14 @@ def dbt(settings: "Settings", args: tuple[str, ...]) -> int:
     offline = args[0] in ("parse", "ls", "list", "clean", "deps") or args[:2] == ("docs", "serve")
     if offline:
         return min(context.dbt.by_hand(args, None), 1)
+    try:
+        if args[0] in ("build", "run", "clone"):
+            context.ready_warehouse.write(lambda db: claim(context, db))
+    except Problem as problem:
+        if problem.cause != Cause.REPORTING:
+            raise
+        shared.say(f"Leaving the reporting views out: {problem}")
+        args += ("--exclude", *(node.selector + "+" for node in context.graph.models("reporting")))
     with context.ready_warehouse.writing() as db:
         status = context.dbt.by_hand(args, context.warehouse)
         set_meta(db, {VIEWS: "", REPORTING_VIEWS: ""})  # they may now be built from other SQL

@@ -74,7 +74,8 @@ def orders_of(day: date, count: int, seed: int, now: datetime | None = None) -> 
             shipped, refunded = placed + 2 * ONE_DAY * wait, placed + LATEST_CHANGE * wait
             if fate < 0.04 and refunded < now:
                 order |= {"status": "refunded", "refunded": order["total"]}
-                order["updated_at"] = refunded.isoformat()
+                order["updated_at"] = at = refunded.isoformat()
+                order["refunds"] = [{"refund_id": "1", "refunded_at": at, "amount": order["total"]}]
             elif fate > 0.7 and shipped < now:
                 order |= {"status": "shipped", "updated_at": shipped.isoformat()}
         if not now or placed < now:

@@ -9,6 +9,7 @@ from orders_pipeline.alerts.incidents import State
 from orders_pipeline.alerts.lateness import notice_lateness, notice_slow_runs
 from orders_pipeline.alerts.notify import beat, incident_pass
 from orders_pipeline.local.in_place import reap
+from orders_pipeline.operations import summary
 from orders_pipeline.operations.pause import keep_in_step
 from orders_pipeline.settings import Settings
 
@@ -31,7 +32,9 @@ def lateness(instance: dg.DagsterInstance, settings: Settings, now: datetime) ->
 def alerts(instance: dg.DagsterInstance, settings: Settings, now: datetime) -> State:
     reap(instance, settings)
     keep_in_step(instance, settings, now)
+    news = summary.owed(instance, settings, now)  # before the lock, as it reads the warehouse
     with incident_pass(instance, settings, now) as state:
+        summary.send_once(state, news)
         state.last_pass = now
     return _with_heartbeat(instance, settings, state)
 
@@ -53,7 +56,9 @@ def find_crashes(instance: dg.DagsterInstance, settings: Settings) -> None:
 def everything(instance: dg.DagsterInstance, settings: Settings, now: datetime) -> State:
     find_crashes(instance, settings)
     keep_in_step(instance, settings, now)
+    news = summary.owed(instance, settings, now)  # before the lock, as it reads the warehouse
     with incident_pass(instance, settings, now) as state:
+        summary.send_once(state, news)
         notice_slow_runs(state, instance, settings, now)
         notice_lateness(state, instance, settings, now)
         state.last_pass = now

@@ -25,11 +25,15 @@ from orders_pipeline.settings.values import (
 from orders_pipeline.step_names import StepName
 
 Env = Literal["dev", "staging", "prod"]
+Channel = Literal["failure", "retry", "summary"]
 Severity = Literal["error", "warn"]
 
 
 def _padded_hour(value: Any) -> Any:
     return re.sub(r"^(\d):", r"0\1:", value) if isinstance(value, str) else value
+
+
+TimeOfDay = Annotated[time, BeforeValidator(_padded_hour)]
 
 
 def shipped(name: str) -> Path:
@@ -39,7 +43,7 @@ def shipped(name: str) -> Path:
 
 
 class Schedule(Section):
-    at: Annotated[time, BeforeValidator(_padded_hour)] = time(2)
+    at: TimeOfDay = time(2)
     sla_minutes: float = Field(90, gt=0)
     hung_minutes: float = Field(60, gt=0)
     days_per_run: int = Field(92, ge=1)
@@ -147,9 +151,11 @@ class Slack(Section):
     api_url: HttpUrl = "https://slack.com/api"
     failure_channel: str | dict[Env, str] = ""
     retry_channel: str | dict[Env, str] = ""
+    summary_channel: str | dict[Env, str] = ""
+    summary_at: TimeOfDay = time(7)
 
-    def channel(self, kind: Literal["failure", "retry"], env: Env) -> str:
-        named = self.failure_channel if kind == "failure" else self.retry_channel
+    def channel(self, kind: Channel, env: Env) -> str:
+        named: str | dict[Env, str] = getattr(self, f"{kind}_channel")
         return (named if isinstance(named, str) else named.get(env, "")) if self.token else ""
 
 

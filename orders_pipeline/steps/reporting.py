@@ -53,7 +53,7 @@ def _relations(db: Session, models: list[Node]) -> list[tuple[str, str, str | No
 
 def _build(context: Context, models: list[Node], days: list[date]) -> None:
     with context.warehouse.writing() as db:
-        _claim(context, db, models)
+        claim(context, db)
     with context.warehouse.writing() as db:
         try:
             raise_first_error(context.build(models, days=days))
@@ -64,9 +64,9 @@ def _build(context: Context, models: list[Node], days: list[date]) -> None:
         set_meta(db, {REPORTING_VIEWS: _version(context)})
 
 
-def _claim(context: Context, db: Session, models: list[Node]) -> None:
+def claim(context: Context, db: Session) -> None:
     """dbt would replace anybody's table. Ours are known by `ops.meta`, or else by their comment."""
-    schemas = context.settings.schemas
+    schemas, models = context.settings.schemas, context.graph.models("reporting")
     if read_meta(db).get(REPORTING_SCHEMA) != schemas.reporting:
         wanted = {(model.schema, model.alias) for model in models}
         for schema, name, comment in _relations(db, models):

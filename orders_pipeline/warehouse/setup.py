@@ -106,7 +106,7 @@ def survey(warehouse: Warehouse, db: Session) -> Survey:
             raise Problem(
                 Cause.WAREHOUSE,
                 f"this warehouse was built with {name} = {meta[name]}, not {wanted}; "
-                "set it back, or give all five schemas new names and a new lake, and backfill",
+                "set it back, or give the schemas new names and a new lake, and backfill",
             )
     listed = "select table_name, column_name from {ops}.known_columns"
     known = set(db.tuples(listed)) if is_whole(KNOWN_COLUMNS) else set()

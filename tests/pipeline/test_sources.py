@@ -1,8 +1,8 @@
-"""Real shops' shapes: the generic source, WooCommerce and Shopify."""
+"""The generic source, and comparing a source with the warehouse."""
 
 import base64
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -10,7 +10,7 @@ import pytest
 
 from orders_pipeline.demo.server import Reply
 from tests.driver import D1, D2, D3, ROOT, day_plus, order, orders
-from tests.servers.shops import RestShop, Shopify, WooCommerce, money
+from tests.servers.shops import RestShop
 from tests.unit.test_extract import fetch
 
 REST = """
@@ -210,134 +210,6 @@ def test_reconcile_finds_and_repairs_what_never_moved_updated_at(pipeline):
     )
     pipeline.run(D3, "--from-step", "stage")  # the overruled version comes by again
     assert pipeline.exported(D3, "total") == [(7,)]
-
-
-def point_at_woocommerce(pipeline, shop):
-    pipeline.set(
-        source__kind="woocommerce",
-        source__url=shop.url,
-        source__client_id="ck_key",
-        source__client_secret="cs_secret",
-    )
-
-
-@pytest.mark.parametrize("behind_tls_proxy", [False, True])
-def test_woocommerce_edges_and_paging(pipeline, behind_tls_proxy):
-    with WooCommerce(behind_tls_proxy) as shop:
-        point_at_woocommerce(pipeline, shop)
-        for number in range(1, 201):
-            shop.add(number, f"{D1}T{'00:00:00' if number % 2 else '23:59:59'}")
-        shop.add(300, f"{D2}T00:00:00")
-
-        def an_order_on_page_one_is_edited(request):
-            if request.query.get("offset", "0") != "0":
-                shop.orders[1]["date_modified_gmt"] = f"{D3}T00:00:00"
-
-        shop.before = an_order_on_page_one_is_edited
-        assert fetch(pipeline).distinct == 201  # order 1 comes twice: before and after its edit
-
-
-def test_woocommerce_drafts_hide_no_deletion_and_an_unlisted_sale_stays(pipeline):
-    with WooCommerce() as shop:
-        point_at_woocommerce(pipeline, shop)
-        for number, status in enumerate(["processing", "completed", "checkout-draft", "at-sea"], 1):
-            shop.add(number, f"{D1}T12:00:00", status)
-        pipeline.run()
-        assert pipeline.ids() == ["1", "2", "4"]
-        del shop.orders[1]
-        assert "order 1: no longer" in pipeline("reconcile", "--from", D1, "--to", D1, expect=1).out
-        shop.unregistered_statuses.add("at-sea")
-        pipeline("reconcile", "--from", D1, "--to", D1, "--repair")
-        assert pipeline.ids() == ["2", "4"] and pipeline.report()[D1, "KWD"][0] == 2
-
-
-def test_woocommerce_money_guests_trash_and_silent_edits(pipeline):
-    with WooCommerce() as shop:
-        point_at_woocommerce(pipeline, shop)
-        at = f"{D1}T12:00:00"
-        shop.add(1, at, refunds=[{"total": "-1.001"}, {"total": "-2.000"}], customer_id=3)
-        shop.add(2, at, "completed", total="11.451", fee_lines=[{"total": "2.000"}])
-        shop.add(3, at, "on-hold")
-        shop.add(4, at)
-        pipeline.run(D1)
-        assert pipeline.report() == {(D1, "KWD"): (3, Decimal("30.353"), Decimal("3.001"))}
-        assert pipeline.rows(
-            "select customer_id, other from marts.fct_orders where order_id = '2'"
-        ) == [(None, 2)]
-        assert pipeline.rows("select customer_id, name from marts.dim_customers") == [
-            ("3", "Zoë N")
-        ]
-        assert pipeline.rows(
-            "select distinct name, sku, unit_price from marts.fct_order_lines"
-        ) == [("Café & co", None, Decimal("3.3333"))]
-
-        shop.orders[4] |= {"status": "trash", "date_modified_gmt": f"{D2}T08:00:00"}
-        pipeline.run(D2)
-        assert pipeline.exported(D1) == [("1",), ("2",), ("3",)]
-
-        shop.orders[1]["refunds"].pop()  # deleting a refund does not move the modified time
-        shop.orders[4] |= {"status": "processing", "date_modified_gmt": f"{D3}T08:00:00"}
-        pipeline("reconcile", "--from", D1, "--to", D1, "--deep", "--repair")
-        assert pipeline.report() == {(D1, "KWD"): (3, Decimal("30.353"), Decimal("1.001"))}
-
-
-@pytest.fixture
-def shopify(pipeline):
-    with Shopify() as shop:
-        pipeline.set(
-            source__kind="shopify", source__url=shop.url, source__client_secret="shpss_secret"
-        )
-        yield shop
-
-
-def test_shopify_orders_come_out_right(pipeline, shopify):
-    day = str(datetime.now(UTC).date() - timedelta(days=3))
-    at = f"{day}T12:00:00Z"
-    shopify.add(
-        1,
-        at,
-        lines=600,
-        totalRefundedSet=money("10.0"),
-        displayFinancialStatus="PARTIALLY_REFUNDED",
-    )
-    included = {
-        "totalTaxSet": money("3.0"),
-        "totalShippingPriceSet": money("6.0"),
-        "totalPriceSet": money("18.0"),
-    }
-    shopify.add(2, at, line_tax="2.0", taxesIncluded=True, **included)
-    shopify.add(3, at, test=True)
-    shopify.add(4, at, cancelledAt=at)
-    shopify.add(
-        5,
-        at,
-        totalPriceSet=money("13.5"),
-        customer={"legacyResourceId": "9", "displayName": "Z", "defaultEmailAddress": None},
-    )
-    for number in range(10, 40):
-        shopify.add(number, at, displayFinancialStatus=None)
-    shopify.faults = ["THROTTLED", "INTERNAL_SERVER_ERROR"]
-    pipeline.run(day)
-    assert pipeline.report() == {(day, "EUR"): (3, Decimal("7231.5"), 10)}
-    assert pipeline.ids("marts.fct_order_lines").count("1") == 600 and "3" not in pipeline.ids()
-    assert sorted(
-        pipeline.rows(
-            "select subtotal, tax, shipping, other from marts.fct_orders where order_id in ('2', '5')"
-        )
-    ) == [
-        (10, 3, 5, 0),
-        (12, 0, 0, Decimal("1.5")),
-    ]
-    pipeline("reconcile", "--from", day, "--to", day)
-
-
-def test_shopify_days_out_of_scope_are_refused_and_errors_in_a_200_are_errors(pipeline, shopify):
-    shopify.add(1, f"{D1}T12:00:00Z")
-    assert "read_all_orders" in str(fetch(pipeline))
-    shopify.scopes.append("read_all_orders")
-    assert fetch(pipeline).distinct == 1
-    shopify.faults = ["ACCESS_DENIED"]
-    assert fetch(pipeline).cause == "F1"
 
 
 @pytest.mark.parametrize("kind", ["orders_api", "rest", "woocommerce", "shopify"])

@@ -12,3 +12,4 @@ timezone: CHOOSE_ONE
 # slack:                                        # token: ORDERS_SLACK__TOKEN
 #   failure_channel: "#orders-alerts"
 #   retry_channel: "#orders-retries"
+#   summary_channel: "#sales"                   # yesterday's sales, each morning

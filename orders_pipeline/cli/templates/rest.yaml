@@ -11,7 +11,7 @@ source:
     # token_url: /oauth/token
 
   paging:
-    type: cursor                 # or next_url, link, offset, page, none
+    type: cursor                 # or next_url, last_id, link, offset, page, none
     param: cursor                # the parameter that carries the cursor, offset or page
     next: meta.next_cursor       # where a reply has its cursor or next URL
     size_param: limit
@@ -40,12 +40,14 @@ source:
     tax: tax
     shipping: shipping
     total: total                 # in cents: {path: total, minor_units: true}
-    refunded: refunds[].amount   # [] sums over a list
     customer_id: customer.id
     customer_email: customer.email
   lines:
     path: items
     fields: {line_id: id, sku: sku, name: name, quantity: quantity, unit_price: price}
+  refunds:                       # with no list of them, map fields.refunded instead
+    path: refunds
+    fields: {refund_id: id, refunded_at: created_at, amount: amount}
   statuses:                      # theirs: pending, paid, shipped, delivered, cancelled, refunded
     completed: delivered
   # extra_fields: {channel: sales_channel.name}

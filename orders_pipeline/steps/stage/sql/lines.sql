@@ -1,10 +1,12 @@
 -- Each line, typed. Its amount or its price is worked out from the other, and rounded last.
 select
     * replace (
+        -- In whole ten-thousandths, rounded half up: DuckDB would divide decimals as floats.
         coalesce(unit_price, try(cast(
             sign(amount) * sign(quantity) * 0.0001 * (
-                (cast(abs(amount) * 10000.0 as hugeint) * 20000 + cast(abs(quantity) * 10000.0 as hugeint))
-                // nullif(cast(abs(quantity) * 20000.0 as hugeint), 0)
+                (cast(abs(amount) * 20000::hugeint as hugeint) * 10000
+                    + cast(abs(quantity) * 10000::hugeint as hugeint))
+                // nullif(cast(abs(quantity) * 20000::hugeint as hugeint), 0)
             ) as decimal(18, 4)
         ))) as unit_price,
         coalesce(_reason, if(amount is null, 'lines.amount is missing', null)) as _reason

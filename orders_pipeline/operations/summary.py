@@ -1,0 +1,74 @@
+"""Each morning, one short message on the day that was loaded in the night."""
+
+from contextlib import suppress
+from datetime import date, datetime
+from decimal import Decimal
+
+import dagster as dg
+
+from orders_pipeline.alerts import incidents, wording
+from orders_pipeline.alerts.incidents import Message, State
+from orders_pipeline.days import ONE_DAY, describe
+from orders_pipeline.errors import Problem
+from orders_pipeline.money import in_words
+from orders_pipeline.operations.sales import WEEK, YEAR, Sales
+from orders_pipeline.runs import lookup
+from orders_pipeline.settings import Settings
+from orders_pipeline.steps import ledger
+from orders_pipeline.warehouse import Session, open_warehouse
+
+SECONDS_TO_ANSWER = 10  # a sensor has 60, and the next tick tries again
+VIEW = ("reporting", "daily_sales")
+
+
+def owed(
+    instance: dg.DagsterInstance, settings: Settings, now: datetime
+) -> tuple[date, str] | None:
+    """A day that is late is summed up once it arrives; until then, its incident speaks."""
+    local = now.astimezone(settings.zone)
+    day = local.date() - ONE_DAY
+    if (
+        settings.slack.channel("summary", settings.env)
+        and local.time() >= settings.slack.summary_at
+        and (incidents.load(instance, settings).summed_up or date.min) < day
+        and day in lookup.materialized_days(instance, settings, VIEW)
+    ):
+        with suppress(Problem), open_warehouse(settings).reading(SECONDS_TO_ANSWER) as db:
+            if day in ledger.published_days(db):
+                return day, _text(settings, db, day)
+    return None
+
+
+def send_once(state: State, summary: tuple[date, str] | None) -> None:
+    if summary and state.summed_up != summary[0]:
+        state.summed_up, text = summary
+        state.outbox.append(Message(text, "summary"))
+
+
+def _text(settings: Settings, db: Session, day: date) -> str:
+    sales = Sales.read(db, day, day)
+    for earlier in (day - WEEK, day - YEAR):
+        sales.rows.update(Sales.read(db, earlier, earlier).rows)
+    lines = [_line(sales, c, day) for c in sales.currencies if (day, c) in sales.rows]
+    restated = db.column(
+        """select distinct day from {reporting}.restatements where day <> {day}
+        and restated_at >= (select min(_load_ts) from {ops}.loads where batch_day = {day})""",
+        day=day,
+    )
+    notes = [f"Restated since: {describe(restated)[:200]}."] if restated else []
+    if waiting := ledger.unresolved_days(db).get(day):
+        notes.append(f"{waiting:,} order(s) are in quarantine, and not counted.")
+    title = f"[{settings.env}] Sales on {day:%A} {day}"
+    return wording.inert("\n".join([title, *(lines or ["No sales."]), *notes]))
+
+
+def _line(sales: Sales, currency: str, day: date) -> str:
+    row = sales.rows[day, currency]
+    changes = ", ".join(
+        f"{growth} on last {name}"
+        for name, back in (("week", WEEK), ("year", YEAR))
+        if (growth := sales.growth("total_sales", currency, day, day, back))
+    )
+    total, returns = (in_words(Decimal(row[name]), currency) for name in ("total_sales", "returns"))
+    compared = f" ({changes})" if changes else ""
+    return f"{total} from {row['orders']:,} orders{compared}; returns {returns}"
