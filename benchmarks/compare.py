@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from tabulate import tabulate
 
-from benchmarks.contenders import CONTENDERS, Contender
+from benchmarks.contenders import CONTENDERS, Contender, Ours
 from benchmarks.shop import ServedShop, serve
 from benchmarks.timing import Timing
 
@@ -31,11 +31,13 @@ class Case(NamedTuple):
 
 CASES = {
     "100k": Case(1, 100_000),
+    "mapped": Case(1, 300_000),
     "1m": Case(1, 1_000_000),
     "14-days": Case(14, 10_000),
     "slow-api": Case(1, 100_000, latency_seconds=0.3, requests_per_second=10),
     "smoke": Case(2, 1_500, requests_per_second=3, edited=True),
 }
+MAPPED = Path(__file__).with_name("mapped.yaml")
 WARM_UP = Case(1, 200)
 STEP = re.compile(r"^(\w+): .* done in ([\d.]+) s$", re.MULTILINE)
 
@@ -111,6 +113,8 @@ def main() -> None:
                 contender.warm_up(shop)
         for name in args.case or [name for name in CASES if name != "smoke"]:
             print(f"\n{name}: {CASES[name]}", flush=True)
+            if isinstance(ours := contenders.get("ours"), Ours):
+                ours.config = MAPPED if name == "mapped" else None
             with serve(*CASES[name]) as shop:
                 print(f"\n{summary(race(contenders, shop, args.repeat))}", flush=True)
 

@@ -85,6 +85,11 @@ class Contender:
 
 
 class Ours(Contender):
+    config: Path | None = None
+
+    def environment(self, url: str) -> dict[str, str]:
+        return super().environment(url) | {"ORDERS_CONFIG": str(self.config or "")}
+
     def commands(self, days: list[date]) -> list[Command]:
         orders = Path(sys.executable).with_name("orders")
         if len(days) == 1:

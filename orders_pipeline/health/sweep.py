@@ -24,7 +24,7 @@ from orders_pipeline.warehouse.setup import survey
 
 Look = tuple[str, Callable[[Session], Iterable[Anomaly]]]
 UNREADABLE, DAMAGE = "unreadable", "damage"
-ADDED_BY_US = {"quarantined_orders"}
+NEW_IN_THE_REPORT = {"quarantined_orders"}
 TABLES_PER_SESSION = 10  # an open transaction keeps others from altering what it has read
 
 
@@ -114,14 +114,19 @@ def examine(
         chosen = settings.sweep.tables.get(table, WatchedTable())
         allowed = timedelta(hours=chosen.sla_hours or settings.sweep.sla_hours) + settings.sla
         stale = list(anomalies.freshness(table, sight, allowed, now))
+        facts = own.tables.shelves[0]
+        if own.tables.by_place.get(place) in (facts.adjustments, facts.adjustment_lines):
+            return stale  # refunds keep coming long after their order's day
         # A stale table's missing rows are the same trouble.
         return stale or anomalies.row_count(table, sight, memories[table], now.date())
 
     for place, columns in found.items():
         memory = memories.setdefault(table := ".".join(place), Memory(columns))
-        if table in ours:  # a column that a release has added is no drift
+        if table in ours:  # a column that a release or a setting has added is no drift
+            declared = own.tables.by_place.get(place)
+            expected = {c.name for c in declared.columns} if declared else NEW_IN_THE_REPORT
             new = {name for name, *_ in memory.columns} ^ {name for name, *_ in columns}
-            if new and new <= ADDED_BY_US and len(columns) > len(memory.columns):
+            if new and new <= expected and len(columns) > len(memory.columns):
                 memory.columns = [*memory.columns, *(c for c in columns if c[0] in new)]
         report.anomalies += anomalies.schema_drift(table, memory.columns, columns)
     work: list[Look] = [(".".join(place), partial(contents, place)) for place in found]

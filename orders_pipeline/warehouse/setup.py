@@ -216,7 +216,8 @@ def _refuse_retyped(found: Survey) -> None:
                         Cause.WAREHOUSE, f"{fault}; declare the new type under a new name"
                     )
                 raise Problem(
-                    Cause.DAMAGE, f"{fault}; drop that column, for `orders restore` to fill it"
+                    Cause.DAMAGE,
+                    f"{fault}; drop that column with CASCADE, for `orders restore` to fill it",
                 )
 
 

@@ -223,7 +223,7 @@ def test_init_keeps_the_settings_and_deps_installs_a_package(pipeline, capfd):
     pipeline.run()
     assert pipeline.value("select n from marts.a") == 42
     pipeline("dbt", "test", "--select", "test_type:unit", "--vars", "{anything: 1}")
-    assert "PASS=2" in capfd.readouterr().out and set(project.rglob("*")) == before
+    assert "PASS=6" in capfd.readouterr().out and set(project.rglob("*")) == before
     assert "exists already" in pipeline("init", "--dbt", expect=2).err
 
 

@@ -28,7 +28,7 @@ def test_every_asset_explains_itself_and_every_step_retries(pipeline):
     assert specs["marts/sales_report"].code_version and "dbt" in specs["marts/sales_report"].kinds
     ops = loaded.resolve_job_def("orders_chain").graph.iterate_op_defs()
     retries = {op.name: op.retry_policy.max_retries for op in ops}
-    assert retries.pop("orders_load") == 7 and set(retries.values()) == {3} and len(retries) == 6
+    assert retries.pop("orders_load") == 7 and set(retries.values()) == {3} and len(retries) == 7
 
 
 def test_only_the_standalone_location_chooses_an_executor(pipeline):

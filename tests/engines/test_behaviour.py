@@ -208,7 +208,7 @@ def test_one_bad_day_blocks_only_itself_until_it_is_overridden(pipeline):
     pipeline.backfill(D1, D3, expect=1)
     assert pipeline.states() == {D1: "published", D2: "blocked", D3: "published"}
     shown = pipeline("failures", "--date", D2, expect=1).out
-    assert all(part in shown for part in ("lines_add_up_to_subtotal", "bad", "9.99", "EUR 10.0000"))
+    assert all(part in shown for part in ("lines_add_up_to_subtotal", "bad", "9.99", "EUR 10.00"))
 
     assert "refused" in pipeline.run(D2, "--from-step", "load", expect=1).err
     assert pipeline.ids() == ["a", "c"]

@@ -53,9 +53,9 @@ def test_a_lost_table_or_column_stops_the_next_run_and_is_restored(shop):
     before = stored(shop)
     late_refund(shop)
     for loss in (
-        "alter table marts.fct_orders drop column refunded",
-        "drop table marts.fct_orders",
-        "drop table ops.progress; drop table ops.loads; drop table ops.quarantine; drop table marts.dim_products",
+        "alter table marts.fct_orders drop column refunded cascade",
+        "drop table marts.fct_orders cascade",
+        "drop table ops.progress; drop table ops.loads cascade; drop table ops.quarantine; drop table marts.dim_products cascade",
     ):
         shop.execute(loss)
         found = kinds(shop)
@@ -221,7 +221,7 @@ def test_dagsters_database_can_be_lost(pipeline, receivers):
 def test_other_edits_by_hand_are_noticed_and_undone(shop):
     before = stored(shop)
     for edit in (
-        "alter table marts.fct_orders drop column order_day",
+        "alter table marts.fct_orders drop column order_day cascade",
         "update marts.fct_orders set order_day = null where order_id = 'A2'",
         "update marts.fct_orders set order_id = 'A9' where order_id = 'A2'",
         "update marts.fct_orders set updated_at = '2026-12-01' where order_id = 'A2'",

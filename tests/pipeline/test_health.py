@@ -206,7 +206,7 @@ def test_two_weeks_of_healthy_days_give_no_alert(pipeline, server, per_day):
                 report = examine(
                     context.warehouse, memories, context.own_tables(), now + timedelta(hours=5.9)
                 )
-                assert (report.anomalies, report.errors, report.tables) == ([], {}, 5)
+                assert (report.anomalies, report.errors, report.tables) == ([], {}, 7)
                 now += timedelta(hours=6)
         assert [
             entry

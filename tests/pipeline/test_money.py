@@ -130,7 +130,7 @@ def test_an_override_holds_for_that_content_only(pipeline):
     pipeline.run(expect=1)
     plan = pipeline("override", "--date", D1, "--keep", "--reason", "r", "--dry-run").out
     assert (
-        "Publishes 1 order(s) (EUR 1.2300) as they are" in plan
+        "Publishes 1 order(s) (EUR 1.23) as they are" in plan
         and pipeline.ids("ops.overrides") == []
     )
     pipeline("override", "--date", D1, "--keep", "--reason", "r")
@@ -150,7 +150,7 @@ def test_deleting_published_orders_takes_its_own_flag(pipeline, receivers):
     page = html.unescape(receivers.threads[0]["text"])
     assert "delete them from the facts" in page and "--delete" in page and "aside" not in page
     refusal = pipeline("override", "--date", D1, "--reason", "r", expect=1).err
-    assert "would delete 2 order(s) (EUR 20.0000)" in refusal and len(pipeline.ids()) == 2
+    assert "would delete 2 order(s) (EUR 20.00)" in refusal and len(pipeline.ids()) == 2
     assert "2 deleted" in pipeline("override", "--date", D1, "--reason", "r", "--delete").out
     assert pipeline.ids() == []
 

@@ -1,5 +1,9 @@
 with orders as (
-    select *, {{ var('orders_is_sale') }} as is_sale from {{ source('marts', 'fct_orders') }}
+    select
+        order_id, order_day, order_date, status, currency, customer_id,
+        subtotal, discount, tax, shipping, other, total, refunded,
+        {{ var('orders_is_sale') }} as is_sale
+    from {{ source('marts', 'fct_orders') }}
 ),
 
 first_times as (

@@ -14,7 +14,7 @@ from orders_pipeline.sources.mapping import Mapper, every
 from orders_pipeline.steps.stage.chunks import Chunk
 from orders_pipeline.steps.stage.columns import fault, typed
 from orders_pipeline.warehouse import Sql
-from orders_pipeline.warehouse.base import names
+from orders_pipeline.warehouse.base import quote
 from orders_pipeline.warehouse.duckdb import DuckDbSession
 
 CLOCK_SKEW = timedelta(minutes=5)
@@ -82,7 +82,7 @@ class Typist:
         counts = {
             kind: db.value(
                 "copy (select {columns} from {rows}) to {file} (format parquet)",
-                columns=names(self.settings.source.staged_files[kind]),
+                columns=_as_declared(self.settings.source.staged_files[kind]),
                 rows=Sql(rows[kind]),
                 file=file,
             )
@@ -160,6 +160,13 @@ class Typist:
             skew=CLOCK_SKEW.seconds,
             ahead=round(self.seconds_ahead * 1e6),
         )
+
+
+def _as_declared(columns: Sequence[Column]) -> Sql:
+    """Redshift's COPY takes no wider type."""
+    return Sql(
+        ", ".join(f"cast({quote(c.name)} as {c.sql_type}) as {quote(c.name)}" for c in columns)
+    )
 
 
 def _statement(name: str) -> str:
