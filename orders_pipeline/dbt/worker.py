@@ -63,7 +63,6 @@ def _answer(request: dict[str, Any]) -> list[dict[str, Any]]:
     import_module(f"dbt.adapters.{request['adapter']}")
     folder, args = Path(request["folder"]), request["args"]
     if not args:
-        _unused_manifests[folder] = _load(folder)
         return []
     if args[0] == "parse":
         _store(_invoke(args), folder)
@@ -106,6 +105,8 @@ def main() -> None:
             reply = {"error": str(error)}
         if request["reply"]:
             print(json.dumps(reply), file=replies, flush=True)
+        if "results" in reply and requests.empty():  # while the run does something else
+            _unused_manifests[Path(request["folder"])] = _load(Path(request["folder"]))
 
 
 if __name__ == "__main__":

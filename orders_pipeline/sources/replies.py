@@ -1,10 +1,13 @@
 """Read JSON replies without losing a digit, and find values in them by path."""
 
 import json
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
+from itertools import repeat
 from types import GenericAlias
-from typing import Any, TypedDict
+from typing import Any
 
 import msgspec
 
@@ -12,56 +15,107 @@ from orders_pipeline.errors import Cause, Problem
 
 MOST_VALUES = 5_000_000
 Decoder = msgspec.json.Decoder[Any]
+Steps = tuple[str, ...]
 
 
 class Absent:
-    """Stands for a key that is not there, which is not the same as a null."""
+    """Stands for a key that is not there, which is not the same as a null. So is all below it."""
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __getattr__(self, name: str) -> "Absent":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self
 
 
 class Fraction(str):
     """A JSON number that is not an integer, as it was written."""
 
 
+class Skimmed(msgspec.Struct, gc=False):
+    """An object of which only some keys were kept. It is half the work of a dict."""
+
+
+class Transposed(list[Skimmed]):
+    """Skimmed objects, with each of their keys as a column: one pass in place of one per key."""
+
+    def __init__(self, objects: list[Skimmed]) -> None:
+        super().__init__(objects)
+        columns = zip(*map(msgspec.structs.astuple, objects), strict=True)
+        self.columns = dict(zip(objects[0].__struct_fields__, columns, strict=True))
+
+
 ABSENT: Any = Absent()
 _EVERYTHING = msgspec.json.Decoder(float_hook=Fraction)
 
 
-def decode(body: bytes, decoder: Decoder = _EVERYTHING) -> Any:
-    """One broken character or NaN must cost only its own record, not the whole page."""
+def decode(body: bytes, skim: Decoder | None = None) -> Any:
+    """An odd shape, a broken character or a NaN must cost only its own record, not the page."""
     # Tiny values take 50 times their size.
     if len(body) > MOST_VALUES and body.count(b",") + body.count(b"{") > MOST_VALUES:
         raise Problem(
             Cause.SETUP, f"a reply holds over {MOST_VALUES:,} values; ask for smaller pages"
         )
     try:
-        with suppress(msgspec.DecodeError, UnicodeError):
-            return decoder.decode(body)
+        for decoder in filter(None, (skim, _EVERYTHING)):
+            with suppress(msgspec.DecodeError, UnicodeError):
+                return decoder.decode(body)
         text = body.decode("utf-8-sig", errors="replace")
         return json.loads(text, parse_float=Fraction, parse_constant=str, strict=False)
     except RecursionError:
         raise Problem(Cause.SETUP, "a reply is nested hundreds of levels deep") from None
 
 
-def skimmer(paths: Iterable[str]) -> Decoder:
-    """A decoder that skips whatever lies on none of these paths, and so is five times as fast."""
-    steps = [list(filter(None, path.replace("[]", ".[].").split("."))) for path in paths]
-    return msgspec.json.Decoder(_shape(steps), float_hook=Fraction)
+@lru_cache(maxsize=32)
+def skimmer(paths: frozenset[str], closed: frozenset[str] = frozenset()) -> Decoder:
+    """A decoder that keeps only what lies on these paths.
+
+    It gives up on an object at one of the `closed` paths that has any other key.
+    """
+    return msgspec.json.Decoder(
+        _shape((), [*map(_steps, paths)], {*map(_steps, closed)}), float_hook=Fraction
+    )
 
 
-def _shape(paths: list[list[str]]) -> Any:
-    if not all(path and not path[0].isdecimal() for path in paths):
+def _steps(path: str) -> Steps:
+    return tuple(filter(None, path.replace("[]", ".[].").split(".")))
+
+
+def _shape(here: Steps, paths: list[Steps], closed: set[Steps]) -> Any:
+    below = [path[len(here) :] for path in paths if path[: len(here)] == here]
+    if not all(path and path[0].isprintable() and not path[0].isdecimal() for path in below):
         return Any
-    below = {key: _shape([path[1:] for path in paths if path[0] == key]) for key, *_ in paths}
-    if "[]" in below:
-        return GenericAlias(list, below["[]"]) | None
-    return TypedDict("Skimmed", below, total=False) | None  # type: ignore[operator]
+    shapes = {key: _shape((*here, key), paths, closed) for key in {path[0] for path in below}}
+    if "[]" in shapes:
+        return GenericAlias(list, shapes["[]"]) | None
+    if any({'"', "\\"} & set(key) for key in shapes):  # msgspec takes no such name
+        return Any
+    struct = msgspec.defstruct(
+        "Skimmed",
+        [(_attribute(key), shape, ABSENT) for key, shape in shapes.items()],
+        bases=(Skimmed,),
+        rename={_attribute(key): key for key in shapes},
+        forbid_unknown_fields=here in closed,
+    )
+    return struct | None
+
+
+def _attribute(key: str) -> str:
+    return f"key_{key.encode(errors='replace').hex()}"
 
 
 def column_at(path: str, values: list[Any]) -> list[Any]:
     """From each value: `a.b.0.c` reads one thing, and `a[].c` a list. Below a null, all is null."""
     head, each, tail = path.partition("[]")
     for key in filter(None, head.split(".")):
-        values = [v.get(key, ABSENT) if type(v) is dict else _below(v, key) for v in values]
+        if isinstance(values, Transposed):
+            values = list(values.columns[_attribute(key)])
+        elif isinstance(next(filter(None, values), None), Skimmed):
+            values = list(map(getattr, values, repeat(sys.intern(_attribute(key))), repeat(None)))
+        else:
+            values = [v.get(key, ABSENT) if type(v) is dict else _below(v, key) for v in values]
     return [_of_each(tail, items) for items in values] if each else values
 
 

@@ -2,9 +2,8 @@
 
 import codecs
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
@@ -18,7 +17,6 @@ from orders_pipeline.sources.base import Page, Source, Window
 from orders_pipeline.sources.http import NotFound, Reply, Unavailable, Unexpected
 from orders_pipeline.sources.replies import (
     ABSENT,
-    Decoder,
     column_at,
     decode,
     records_at,
@@ -76,7 +74,9 @@ class RestSource(Source):
         return self._bounded(self._walk(self.settings.catalogue.path, {}, self._read_products))
 
     def orders(self, body: bytes) -> list[Any]:
-        return self._orders_in(decode(body)) if body else []
+        if not body:
+            return []
+        return self._orders_in(self._skim(body, self.mapper.paths, closed=self.mapper.watched))
 
     def _orders_in(self, document: Any) -> list[Any]:
         # Some APIs answer a bare {} when nothing matches.
@@ -160,19 +160,24 @@ class RestSource(Source):
             return paging.by_number(fetch, style.first_page)
         return paging.by_token(fetch)
 
-    @cached_property
-    def _skimmer(self) -> Decoder:
-        settings, records = self.settings, self.settings.records
-        about_the_page = (settings.total, settings.paging.next, settings.paging.has_more)
-        return skimmer(
-            [f"{records}[].{path}" for path in self.mapper.identity_paths]
-            + [path for path in about_the_page if path and not path.startswith("header:")]
-        )
+    def _skim(
+        self, body: bytes, of_records: Iterable[str], *more: str, closed: Iterable[str] = ()
+    ) -> Any:
+        """The reply, with only these paths of its records, and these others."""
+        each = f"{self.settings.records}[]."
+        paths = frozenset([*(each + path for path in of_records), *more])
+        document = decode(body, skimmer(paths, frozenset(each + path for path in closed)))
+        # Only the whole reply tells a bare {} from one of another shape.
+        return document if value_at(self.settings.records, document) else decode(body)
 
     def _read_orders(self, reply: Reply) -> Page:
-        document = {} if reply.status == 204 else decode(reply.body, self._skimmer)
-        if reply.status != 204 and not value_at(self.settings.records, document):
-            document = decode(reply.body)  # to tell a bare {} from a reply of another shape
+        told = (self.settings.total, self.settings.paging.next, self.settings.paging.has_more)
+        paths = [path for path in told if path and not path.startswith("header:")]
+        document = (
+            {}
+            if reply.status == 204
+            else self._skim(reply.body, self.mapper.identity_paths, *paths)
+        )
         records, total = self._orders_in(document), self._total(reply, document)
         is_bare = document == {}
         if total is None and self.settings.total and not (is_bare and self.settings.kind == "rest"):

@@ -7,27 +7,51 @@ Every source goes this way. `entities` says what to read, `reading` reads one co
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
-from itertools import chain
+from itertools import accumulate, chain, compress
+from types import NoneType
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from orders_pipeline import schema
 from orders_pipeline.money import places_of
 from orders_pipeline.settings.source import SourceSettings
 from orders_pipeline.sources.mapping.entities import Entities, Entity
-from orders_pipeline.sources.mapping.reading import Field, Reading, Texts, as_text, find, paths_of
+from orders_pipeline.sources.mapping.reading import (
+    NULL,
+    TEXT,
+    Field,
+    Reading,
+    as_text,
+    find,
+    for_each_distinct,
+    paths_of,
+)
 from orders_pipeline.sources.mapping.values import parse_time
-from orders_pipeline.sources.replies import ABSENT, column_at
+from orders_pipeline.sources.replies import (
+    ABSENT,
+    Absent,
+    Skimmed,
+    Transposed,
+    column_at,
+    flattened,
+)
 
 Keys = dict[str, bool]  # each that was seen, such as `lines.sku`, and whether all parents had it
+OBJECT = (dict, Skimmed)
+MOST_NEW_KEYS = 200
 IDENTITY = ("order_id", "updated_at", "order_date")
 MEANS_NO: tuple[Any, ...] = (ABSENT, None, "", "0", "false", [], {})
 
 
 @dataclass
 class Rows:
-    records: list[int]  # for each row, the position of its record on the page
-    columns: dict[str, Texts] = field(default_factory=dict)
+    records: pa.Array  # for each row, the position of its record on the page
+    columns: dict[str, pa.Array] = field(default_factory=dict)
+
+    def record(self, row: int) -> int:
+        return int(self.records[row].as_py())
 
 
 @dataclass
@@ -35,7 +59,7 @@ class Mapped:
     rows: dict[str, Rows] = field(default_factory=dict)  # by kind of staged file
     faults: dict[int, str] = field(default_factory=dict)  # by record
     keys: Keys = field(default_factory=dict)
-    places: list[int] = field(default_factory=list)  # of each record's currency
+    places: pa.Array | None = None  # of each record's currency
 
 
 def every(entity: Entity) -> Iterator[Entity]:
@@ -51,14 +75,15 @@ class Mapper:
         self.fields = {f.key: f for entity in every(self.orders) for f in entity.fields}
         self._statuses = {theirs.lower(): ours for theirs, ours in settings.statuses.items()}
         self._places = {code.upper(): n for code, n in settings.currency_places.items()}
+        self._undeclared: frozenset[str] = frozenset()  # the paths of other keys that were seen
 
-    def ids(self, records: list[Any]) -> Texts:
-        return [text or None for text in self.fields["order_id"].read(records).texts]
+    def ids(self, records: list[Any]) -> list[str | None]:
+        return [text or None for text in self.fields["order_id"].read(records).texts.to_pylist()]
 
     def times(self, records: list[Any]) -> list[tuple[datetime | None, datetime | None]]:
         """When each was updated, and when it was placed."""
         updated, placed = (
-            [parse_time(text or "") for text in self.fields[name].read(records).texts]
+            [parse_time(text or "") for text in self.fields[name].read(records).texts.to_pylist()]
             for name in ("updated_at", "order_date")
         )
         is_known = self.fields["updated_at"].rule.places
@@ -69,6 +94,18 @@ class Mapper:
         """All that `ids` and `times` read."""
         places = (place for name in IDENTITY for place in self.fields[name].rule.places)
         return [path for place in places for path in paths_of(place)]
+
+    @property
+    def paths(self) -> list[str]:
+        """All that `map_orders` reads."""
+        return [*_paths(self.orders), *self._undeclared]
+
+    @property
+    def watched(self) -> dict[str, str]:
+        """The objects in which a new key is news, by path, each with our prefix for its keys."""
+        if not self.orders.is_native:
+            return {}
+        return {"": "", "customer.": "customer.", f"{self.source_path('lines')}[].": "lines."}
 
     def source_path(self, key: str) -> str:
         """Where the source keeps a field that we know as `tax`, `customer.name` or `lines.sku`."""
@@ -89,19 +126,24 @@ class Mapper:
         return [name for name in amounts if name in self.settings.fields] + lists
 
     def map_orders(self, records: list[Any]) -> Mapped:
-        currencies = self.fields["currency"].read(records).texts
-        places = {c: self._places.get((c or "").upper(), places_of(c)) for c in set(currencies)}
-        page = Mapped(places=[places[currency] for currency in currencies])
-        _read(self.orders, records, Rows(list(range(len(records)))), page)
-        columns, status = page.rows["orders"].columns, cache(self._status)
-        columns["status"] = [text and status(text) for text in columns["status"]]
+        page = Mapped()
+        if any(each.rule.minor_units for each in self.fields.values()):
+            currencies = self.fields["currency"].read(records).texts.fill_null("")
+            page.places = for_each_distinct(currencies, self._places_of)
+        _read(self.orders, records, Rows(pa.arange(0, len(records))), page)
+        columns = page.rows["orders"].columns
+        columns["status"] = for_each_distinct(columns["status"], self._status)
         self._note_customers(records, page)
+        self._note_undeclared(records, page)
         return page
 
     def map_products(self, records: list[Any]) -> Mapped:
         page = Mapped()
-        _read(self.products, records, Rows(list(range(len(records)))), page)
+        _read(self.products, records, Rows(pa.arange(0, len(records))), page)
         return page
+
+    def _places_of(self, currency: str) -> str:
+        return str(self._places.get(currency.upper(), places_of(currency)))
 
     def _status(self, theirs: str) -> str:
         status = theirs.strip().lower()
@@ -114,44 +156,72 @@ class Mapper:
         columns, customer_id = page.rows["orders"].columns, self.fields["customer.customer_id"]
         given = {key: page.keys.pop(key) for key in list(page.keys) if key.startswith("customer.")}
         if customer_id.is_native:
-            customers = column_at("customer", records)
-            for row, customer in enumerate(customers):
-                if type(customer) is not dict and customer is not None and customer is not ABSENT:
-                    page.faults.setdefault(row, "customer is not made of JSON objects")
-            page.keys |= _keys_of([c for c in customers if type(c) is dict], "customer.")
+            for row in _rows_without(OBJECT, column_at("customer", records)):
+                page.faults.setdefault(row, "customer is not made of JSON objects")
+            page.keys |= _presence(["customer"], records)
             given = {key: seen for key, seen in given.items() if not self.fields[key].is_native}
         elif customer_id.key in given:
             page.keys["customer"] = given[customer_id.key]
             for name in ("email", "name", "country"):
-                pairs = zip(columns["customer_id"], columns[name], strict=True)
-                columns[name] = [id_ and text for id_, text in pairs]
-        page.keys |= given if any(columns["customer_id"]) else {}
+                columns[name] = pc.if_else(columns["customer_id"].is_valid(), columns[name], NULL)
+        if columns["customer_id"].null_count < len(records):
+            page.keys |= given
+
+    def _note_undeclared(self, records: list[Any], page: Mapped) -> None:
+        """A page with a new key is not skimmed. The pages after it are, with that key."""
+        for path, prefix in self.watched.items():
+            found = column_at(path.removesuffix("[]."), records)
+            objects = [*filter(None, flattened(found) if "[]" in path else found)]
+            if objects and not isinstance(objects[0], Skimmed):
+                keys = set().union(*(one for one in objects if type(one) is dict))
+                new = {path + key for key in keys - {"customer", "lines", "refunds"}}
+                room = MOST_NEW_KEYS - len(self._undeclared)
+                self._undeclared |= set(sorted(new - {*self.paths})[:room])
+            wanted = self._undeclared if prefix != "customer." else self.paths
+            names = {each.removeprefix(path) for each in wanted if each.startswith(path)}
+            page.keys |= _presence([n for n in names if "." not in n], objects, prefix)
 
 
-def _keys_of(objects: list[Any], prefix: str) -> Keys:
-    shapes = [set(keys) for keys in set(map(tuple, objects))]
-    return {prefix + key: all(key in shape for shape in shapes) for key in set().union(*shapes)}
+def _paths(entity: Entity) -> list[str]:
+    places = [place for each in entity.fields for place in each.rule.places]
+    places += [entity.items.skip_if] if entity.items and entity.items.skip_if else []
+    paths = [path for place in places for path in paths_of(place)]
+    paths += [path for child in entity.children if child.items for path in _paths(child)]
+    return [f"{entity.items.path}[].{path}" for path in paths or [""]] if entity.items else paths
+
+
+def _presence(names: list[str], objects: list[Any], prefix: str = "") -> Keys:
+    absent = {name: column_at(name, objects).count(ABSENT) for name in names}
+    return {prefix + name: not count for name, count in absent.items() if count < len(objects)}
+
+
+def _rows_without(kinds: tuple[type, ...], values: list[Any]) -> list[int]:
+    """Those that hold a value of any other kind."""
+    odd = {
+        each for each in set(map(type, values)) if not issubclass(each, (*kinds, Absent, NoneType))
+    }
+    return [row for row, value in enumerate(values) if type(value) in odd] if odd else []
 
 
 def _read(entity: Entity, objects: list[Any], rows: Rows, page: Mapped) -> None:
     page.rows[entity.kind] = rows
-    if set(map(type, objects)) - {dict}:
-        for record, one in zip(rows.records, objects, strict=True):
-            if type(one) is not dict:
-                page.faults.setdefault(
-                    record, f"{entity.key or 'the record'} is not made of JSON objects"
-                )
-        objects = [one if type(one) is dict else {} for one in objects]
-    if entity.is_native and entity.kind in ("orders", "order_lines"):
-        page.keys |= _keys_of(objects, entity.key and f"{entity.key}.")
+    kinds = set(map(type, objects))
+    if kinds and all(issubclass(kind, Skimmed) for kind in kinds):
+        objects = Transposed(objects)
+    elif not all(issubclass(kind, OBJECT) for kind in kinds):
+        fault = f"{entity.key or 'the record'} is not made of JSON objects"
+        for row in (row for row, one in enumerate(objects) if not isinstance(one, OBJECT)):
+            page.faults.setdefault(rows.record(row), fault)
+        objects = [one if isinstance(one, OBJECT) else ABSENT for one in objects]
 
-    places = cache(lambda: [page.places[record] for record in rows.records])
+    places = None if page.places is None else page.places.take(rows.records)
     for each in entity.fields:
         reading = each.read(objects, places)
         rows.columns[each.column.name] = reading.texts
         _note(each, reading, rows, page)
-    if entity.numbered:
-        _number(rows, entity.numbered.name)
+    if entity.numbered and rows.columns[entity.numbered.name].null_count:
+        ids = rows.columns[entity.numbered.name]
+        rows.columns[entity.numbered.name] = pc.coalesce(ids, _positions(rows))
     for child in entity.children:
         _read(child, *_items(child, entity, objects, rows, page), page)
 
@@ -159,44 +229,39 @@ def _read(entity: Entity, objects: list[Any], rows: Rows, page: Mapped) -> None:
 def _note(each: Field, reading: Reading, rows: Rows, page: Mapped) -> None:
     for row in reading.nested:
         fault = f"{each.key} is a list or an object, not a single value"
-        page.faults.setdefault(rows.records[row], fault)
-    if len(reading.absent) < len(rows.records) and not each.key.startswith("refunds."):
+        page.faults.setdefault(rows.record(row), fault)
+    if reading.absent < len(rows.records) and not each.key.startswith("refunds."):
         page.keys[each.key] = not reading.absent
 
 
-def _number(rows: Rows, name: str) -> None:
-    ids, position = rows.columns[name], 0
-    for row, record in enumerate(rows.records if None in ids else ()):
-        position = position + 1 if row and rows.records[row - 1] == record else 1
-        if ids[row] is None:
-            ids[row] = str(position)
+def _positions(rows: Rows) -> pa.Array:
+    """Of each row among those of its record, from 1."""
+    first_of_its_record = pc.index_in(rows.records, value_set=rows.records)
+    return pc.subtract(pa.arange(1, len(rows.records) + 1), first_of_its_record).cast(TEXT)
 
 
 def _items(
     entity: Entity, parent: Entity, objects: list[Any], above: Rows, page: Mapped
 ) -> tuple[list[Any], Rows]:
     """The objects in every parent's list, end to end."""
-    if not entity.items:
-        return [], Rows([], {parent.numbered.name: []} if parent.numbered else {})
-    lists = column_at(entity.items.path, objects)
-    absent = 0
-    if set(map(type, lists)) - {list}:
-        absent = 0 if entity.items.optional else lists.count(ABSENT)
-        for record, value in zip(above.records, lists, strict=True):
-            if type(value) is not list and value is not None and value is not ABSENT:
-                page.faults.setdefault(record, f"{entity.key} is not a list")
-        lists = [value if type(value) is list else [] for value in lists]
+    lists = column_at(entity.items.path, objects) if entity.items else []
+    for row in _rows_without((list,), lists):
+        page.faults.setdefault(above.record(row), f"{entity.key} is not a list")
+    absent = 0 if entity.items and entity.items.optional else lists.count(ABSENT)
     if absent < len(lists) and not parent.key:
         page.keys[entity.key] = not absent
 
+    lists = [value if type(value) is list else () for value in lists]
     items = list(chain.from_iterable(lists))
-    parents = [row for row, some in enumerate(lists) for _ in some]
-    if entity.items.skip_if:
-        marks = find(entity.items.skip_if, items)
-        kept = [row for row, mark in enumerate(marks) if as_text(mark) in MEANS_NO]
-        items, parents = [items[row] for row in kept], [parents[row] for row in kept]
-    if not parent.numbered:
-        return items, Rows(parents)
-    ids = above.columns[parent.numbered.name]
-    records = [above.records[row] for row in parents]
-    return items, Rows(records, {parent.numbered.name: [ids[row] for row in parents]})
+    offsets = pa.array([0, *accumulate(map(len, lists))], pa.int32())
+    parents = pc.list_parent_indices(pa.ListArray.from_arrays(offsets, pa.nulls(len(items))))
+    if entity.items and entity.items.skip_if:
+        is_kept = [as_text(mark) in MEANS_NO for mark in find(entity.items.skip_if, items)]
+        items, parents = (
+            list(compress(items, is_kept)),
+            parents.filter(pa.array(is_kept, pa.bool_())),
+        )
+    rows = Rows(above.records.take(parents))
+    if parent.numbered:
+        rows.columns[parent.numbered.name] = above.columns[parent.numbered.name].take(parents)
+    return items, rows

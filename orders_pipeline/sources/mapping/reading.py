@@ -1,25 +1,43 @@
 """Apply one rule of the field map to a page of records at once, giving a column of text."""
 
 import html
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from types import NoneType
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from orders_pipeline.schema import Column
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orders_pipeline.schema import TIME, Column
 from orders_pipeline.settings.source import FieldRule, Place
 from orders_pipeline.sources.mapping import values as single
-from orders_pipeline.sources.replies import ABSENT, Absent, Fraction, column_at, flattened
+from orders_pipeline.sources.replies import ABSENT, column_at, flattened
 
-Texts = list[str | None]
+TEXT = pa.string()
+NULL = pa.scalar(None, TEXT)
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 @dataclass
 class Reading:
-    texts: Texts
-    absent: list[int] = field(default_factory=list)  # the rows that lack the key
-    nested: list[int] = field(default_factory=list)  # those with a list or an object there
+    texts: pa.Array
+    absent: int = 0  # how many rows lack the key
+    nested: list[int] = field(default_factory=list)  # the rows with a list or an object there
+
+
+def text_array(texts: list[str | None]) -> pa.Array:
+    try:
+        return pa.array(texts, TEXT)
+    except UnicodeError:  # with a NUL beside it, typing treats a key that held one as broken
+        return text_array([text and _HALF_CHARACTER.sub("\0\ufffd", text) for text in texts])
+
+
+def for_each_distinct(texts: pa.Array, change: Callable[[str], str]) -> pa.Array:
+    encoded = texts.dictionary_encode()
+    return text_array(list(map(change, encoded.dictionary.to_pylist()))).take(encoded.indices)
 
 
 def as_text(value: Any) -> Any:
@@ -60,10 +78,6 @@ def _counts(place: Place, value: Any) -> bool:
     return value is ABSENT or (text != place.null_if and (not place.only or text in place.only))
 
 
-def _is_nested(value: Any) -> bool:
-    return isinstance(value, list | dict)
-
-
 def _first(values: tuple[Any, ...]) -> Any:
     given = (value for value in values if value not in (ABSENT, None, "", []))
     return next(given, ABSENT if all(value is ABSENT for value in values) else None)
@@ -81,24 +95,32 @@ class Field:
     def may_be_absent(self) -> bool:
         return self.rule.optional or self.rule.default is not None
 
-    def read(self, records: list[Any], places: Callable[[], list[int]] = list) -> Reading:
-        """`places` gives those of each record's currency."""
-        reading = Reading(self._find(records))
-        kinds = set(map(type, reading.texts))
-        if Absent in kinds:
-            if not self.may_be_absent:
-                reading.absent = [n for n, value in enumerate(reading.texts) if value is ABSENT]
-            reading.texts = [None if value is ABSENT else value for value in reading.texts]
-        if kinds == {int}:
-            reading.texts = list(map(str, reading.texts))
-        elif self._has_separators or kinds - {str, Fraction, NoneType, Absent}:
-            reading.texts = list(map(self._text, reading.texts))
-            if kinds & {list, dict}:
-                reading.nested = [n for n, v in enumerate(reading.texts) if _is_nested(v)]
-                for row in reading.nested:
-                    reading.texts[row] = None
+    def read(self, records: list[Any], places: pa.Array | None = None) -> Reading:
+        """`places` has those of each record's currency."""
+        if self.rule.places:
+            reading = self._as_texts(self._find(records))
+        else:
+            reading = Reading(pa.nulls(len(records), TEXT))
         if not self.is_native:
             reading.texts = self._converted(reading.texts, places)
+        return reading
+
+    def _as_texts(self, values: list[Any]) -> Reading:
+        """Most columns hold one kind of value, which Arrow takes in without a loop in Python."""
+        kind = type(values[0]) if values else str
+        with suppress(pa.ArrowException, UnicodeError, OverflowError):
+            if kind is int and set(map(type, values)) == {int}:
+                return Reading(pa.array(values, pa.int64()).cast(TEXT))
+            if not self._has_separators:
+                return Reading(pa.array(values, TEXT))
+        absent = values.count(ABSENT)
+        reading = Reading(pa.nulls(len(values), TEXT), 0 if self.may_be_absent else absent)
+        if absent < len(values):
+            texts = [None if value is ABSENT else self._text(value) for value in values]
+            reading.nested = [row for row, text in enumerate(texts) if type(text) in (list, dict)]
+            for row in reading.nested:
+                texts[row] = None
+            reading.texts = text_array(texts)
         return reading
 
     def _find(self, records: list[Any]) -> list[Any]:
@@ -108,7 +130,7 @@ class Field:
         choices = [find(place, records, incomplete) for place in self.rule.places]
         if len(choices) == 1:
             return choices[0]
-        return list(map(_first, zip(*choices, strict=True))) if choices else [None] * len(records)
+        return list(map(_first, zip(*choices, strict=True)))
 
     @property
     def _has_separators(self) -> bool:
@@ -124,23 +146,26 @@ class Field:
             return value
         return single.total_of(terms) if self.column.kind == "decimal" else " ".join(terms)
 
-    def _converted(self, texts: Texts, places: Callable[[], list[int]]) -> Texts:
-        rule, default = self.rule, self.rule.default
-        if "" in texts:
-            texts = [text or None for text in texts]
-        if self.column.kind == "timestamp":
-            texts = [
-                text
-                if not text or (not rule.format and single.is_plain_time(text))
-                else single.plain_time(text, rule.format, self.zone)
-                for text in texts
-            ]
-            default = default and single.plain_time(default, None, self.zone)
+    def _converted(self, texts: pa.Array, places: pa.Array | None) -> pa.Array:
+        rule = self.rule
+        if pc.min(pc.binary_length(texts)).as_py() == 0:
+            texts = pc.if_else(pc.equal(texts, ""), NULL, texts)
+        if self.column.kind == "timestamp" and (rule.format or not _are_plain_times(texts)):
+            texts = for_each_distinct(texts, lambda t: single.plain_time(t, rule.format, self.zone))
         if rule.minor_units or rule.scale:  # an exponent moves the point, and loses no digit
-            scales = places() if rule.minor_units else [rule.scale or 0] * len(texts)
-            texts = [text and f"{text}e-{n}" for text, n in zip(texts, scales, strict=True)]
+            scale = places if rule.minor_units and places is not None else str(rule.scale or 0)
+            texts = pc.binary_join_element_wise(texts, scale, "e-")
         if rule.negate:
-            texts = [text and single.negated(text) for text in texts]
+            texts = for_each_distinct(texts, single.negated)
         if rule.html:
-            texts = [text and html.unescape(text) for text in texts]
-        return texts if default is None else [text or default for text in texts]
+            texts = for_each_distinct(texts, html.unescape)
+        if rule.default is None:
+            return texts
+        is_time = self.column.kind == "timestamp"
+        return texts.fill_null(
+            single.plain_time(rule.default, None, self.zone) if is_time else rule.default
+        )
+
+
+def _are_plain_times(texts: pa.Array) -> bool:
+    return pc.all(pc.match_substring_regex(texts, f"^{TIME}$")).as_py() is not False

@@ -4,13 +4,13 @@ import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
-from functools import cache, lru_cache
+from functools import cache
 from zoneinfo import ZoneInfo
 
-from orders_pipeline.schema import NUMBER, TIME
+from orders_pipeline.schema import NUMBER
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-is_number, is_plain_time = re.compile(NUMBER, re.ASCII).fullmatch, re.compile(TIME).fullmatch
+is_number = re.compile(NUMBER, re.ASCII).fullmatch
 
 
 def parse_time(text: str, form: str | None = None, zone: ZoneInfo | None = None) -> datetime | None:
@@ -29,7 +29,6 @@ def parse_time(text: str, form: str | None = None, zone: ZoneInfo | None = None)
     return moment.replace(tzinfo=zone) if zone else None
 
 
-@lru_cache(maxsize=2**14)  # listings are sorted by time, so neighbours share theirs
 def plain_time(text: str, form: str | None, zone: ZoneInfo | None) -> str:
     moment = parse_time(text, form, zone)
     return moment.isoformat() if moment else text

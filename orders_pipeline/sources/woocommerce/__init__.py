@@ -17,7 +17,7 @@ from orders_pipeline.sources.woocommerce import records, site
 
 T = TypeVar("T")
 API_ROOT, AT_A_TIME, HOUR = "/wp-json", 100, timedelta(hours=1)
-REFERENCES = skimmer(["[].id", "[].parent_id", "[].refunds[].id"])
+REFERENCES = skimmer(frozenset(["[].id", "[].parent_id", "[].refunds[].id"]))
 
 
 class WooCommerce(RestSource):
@@ -56,9 +56,9 @@ class WooCommerce(RestSource):
         return page and self._with_related(page)
 
     def _with_related(self, page: Page) -> Page:
-        orders = [o for o in decode(page.body, REFERENCES) if type(o) is dict] if page.ids else []
+        orders = decode(page.body, REFERENCES) if page.ids else []
         refunds = self._refunds(
-            {id_: order.get("id") for order in orders for id_ in _ids("refunds[].id", order)}
+            {id_: value_at("id", order) for order in orders for id_ in _ids("refunds[].id", order)}
         )
         absent = _ids("[].parent_id", orders) - _ids("[].id", orders)
         parents = self._listed(self.settings.path, absent)

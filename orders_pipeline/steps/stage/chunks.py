@@ -1,18 +1,17 @@
 """Gather mapped pages into Arrow tables of a bounded size, for DuckDB to type."""
 
-import re
 from collections import defaultdict
 from datetime import datetime
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from orders_pipeline.sources.mapping import Keys, Mapped
-from orders_pipeline.sources.mapping.reading import Texts
+from orders_pipeline.sources.mapping.reading import text_array
 from orders_pipeline.warehouse.base import stored_time
 
 CHUNK_BYTES = 10_000_000
 MOST_KEYS, LONGEST_KEY = 600, 80
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 Chunk = dict[str, pa.Table]  # by kind of staged file
 
 
@@ -28,13 +27,12 @@ class Gatherer:
     def add(self, page: Mapped, fetched_at: datetime, by_id: bool = False) -> None:
         top = next(iter(page.rows))
         for kind, rows in page.rows.items():
-            columns = {name: _array(texts) for name, texts in rows.columns.items()}
-            columns["_record"] = pa.array([self._records + n + 1 for n in rows.records], pa.int64())
+            columns = rows.columns | {"_record": pc.add(rows.records, self._records + 1)}
             if kind == top:
                 count = len(rows.records)
                 columns["_ingested_at"] = pa.repeat(stored_time(fetched_at), count)
                 columns["_by_id"] = pa.repeat(by_id, count)
-                columns["_unusable"] = _array(list(map(page.faults.get, rows.records)))
+                columns["_unusable"] = text_array(list(map(page.faults.get, range(count))))
             self._pages[kind].append(pa.RecordBatch.from_pydict(columns))
             self.size += self._pages[kind][-1].get_total_buffer_size()
         self._records += len(page.rows[top].records)
@@ -64,10 +62,3 @@ class Gatherer:
 def group_of(key: str) -> str:
     parent = key.partition(".")[0]
     return parent if "." in key and parent in ("customer", "lines") else ""
-
-
-def _array(texts: Texts) -> pa.Array:
-    try:
-        return pa.array(texts, pa.string())
-    except UnicodeError:  # with a NUL beside it, typing treats a key that held one as broken
-        return _array([text and _HALF_CHARACTER.sub("\0\ufffd", text) for text in texts])
