@@ -27,14 +27,14 @@ from orders_pipeline.steps.context import Context
 from orders_pipeline.warehouse import totals
 from tests.driver import BIN, Pipeline, day_plus
 from tests.pipeline.test_sources import REST
-from tests.servers import shops
+from tests.servers import shopify, shops, woocommerce
 from tests.servers.aws import running_aws
 from tests.servers.dagster import running_dagster
 from tests.servers.postgres import running_postgres
 
 EMPTY_DAY = date(2026, 9, 1)
 HISTORY_DAYS = 100
-FACTS = ("marts.fct_orders", "marts.fct_order_lines")
+FACTS = ("marts.fct_orders", "marts.fct_order_lines", "marts.fct_adjustments")
 
 
 @contextmanager
@@ -83,6 +83,8 @@ def add_history(pipeline: Pipeline) -> None:
                 moved = {
                     "order_id": f"'A-{day.replace('-', '')[2:]}' || substr(order_id, 9)",
                     "order_day": f"date '{day}'",
+                    "adjustment_day": f"adjustment_day - {back}",
+                    "order_date": f"order_date - interval '{back} days'",
                     "batch_day": f"date '{day}'",
                     "_batch_id": f"'{day.replace('-', '')}' || substr(_batch_id, 9)",
                 }
@@ -111,13 +113,17 @@ def show_pre_run_checks(label: str, pipeline: Pipeline) -> None:
 
 
 def history(engine: str) -> None:
-    with serve(2, 100_000) as shop, pipeline_on(shop.url, engine) as pipeline:
+    with serve(2, 100_000, edited=True) as shop, pipeline_on(shop.url, engine) as pipeline:
         show_pre_run_checks(f"{engine}: the checks before a run, on none", pipeline)
         show(f"{engine}: 100,000 onto none", "run", "--date", shop.days[0])
         add_history(pipeline)
         stored = pipeline.value("select count(*) from marts.fct_orders")
         show(f"{engine}: 100,000 onto {stored:,}", "run", "--date", shop.days[1])
         show_pre_run_checks(f"{engine}: the checks before a run", pipeline)
+        for view in ("daily_sales", "product_sales"):
+            month = f"reporting.{view} where day between '2025-12-01' and '2025-12-31'"
+            show(f"{engine}: a month of {view}", "sql", f"select * from {month}")
+        show(f"{engine}: dashboard", "dashboard")
         show(f"{engine}: sweep", "sweep")
         show(f"{engine}: status", "status", repeat=3)
         show(f"{engine}: verify", "verify", "--date", shop.days[1])
@@ -158,8 +164,8 @@ def sources() -> None:
     day = str(FIRST_DAY)
     for kind, server in (
         ("rest", shops.RestShop),
-        ("woocommerce", shops.WooCommerce),
-        ("shopify", shops.Shopify),
+        ("woocommerce", woocommerce.WooCommerce),
+        ("shopify", shopify.Shopify),
     ):
         with server() as shop, pipeline_on(shop.url, warm=False) as pipeline:
             secret = {"woocommerce": "cs_secret", "shopify": "shpss_secret"}.get(kind, "key!")
@@ -175,7 +181,8 @@ def sources() -> None:
                 if kind == "rest":
                     shop.add(number, day, time=clock)
                 else:
-                    shop.add(number, f"{day}T{clock}" + "Z" * (kind == "shopify"))
+                    sales = [shopify.sale("Mug", 12)] * (kind == "shopify")
+                    shop.add(number, f"{day}T{clock}" + "Z" * len(sales), *sales)
             show(f"5,000 from the {kind} test server", "run", "--date", day)
 
 

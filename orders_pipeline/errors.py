@@ -40,6 +40,10 @@ class Cause(StrEnum):
     UNKNOWN = "unknown"
 
 
+# In the text of a refusal that only `override --delete` can waive.
+WOULD_DELETE = "deletions: the source no longer lists"
+
+
 class UsageError(Exception):
     """Wrong settings or arguments: one line, exit status 2."""
 

@@ -135,7 +135,8 @@ def _override(settings: Settings, day: date) -> str:
 
 
 def would_delete(incident: Incident) -> bool:
-    return "deletions: the source no longer lists" in incident.evidence
+    """Of its first day, which is the one that the commands name."""
+    return any(t.would_delete for t in incident.troubles if t.day in incident.days[:1])
 
 
 def way_out(incident: Incident) -> str:

@@ -27,6 +27,7 @@ class Trouble(msgspec.Struct, omit_defaults=True):
     run_id: str = ""
     resume_from: str = ""
     backfill: bool = False
+    would_delete: bool = False
 
 
 class Message(msgspec.Struct, omit_defaults=True):

@@ -8,7 +8,7 @@ import dagster as dg
 
 from orders_pipeline.alerts import mirror
 from orders_pipeline.alerts.incidents import Incident, State, Trouble
-from orders_pipeline.errors import Cause
+from orders_pipeline.errors import WOULD_DELETE, Cause
 from orders_pipeline.runs import journal
 from orders_pipeline.runs.journal import Entry
 from orders_pipeline.settings import Settings
@@ -62,8 +62,9 @@ def add(state: State, entry: Entry, now: datetime) -> Incident:
         _take_over_days(state, incident, set(entry.days), now)
     days: list[date | None] = [*entry.days] or [None]
     incident.troubles = [t for t in incident.troubles if t.step != entry.step or t.day not in days]
+    deletes = WOULD_DELETE in entry.text
     incident.troubles += [
-        Trouble(entry.step, day, entry.at, entry.run_id, entry.resume_from, entry.backfill)
+        Trouble(entry.step, day, entry.at, entry.run_id, entry.resume_from, entry.backfill, deletes)
         for day in days
     ]
     incident.evidence = entry.text

@@ -9,7 +9,7 @@ import dagster as dg
 
 from orders_pipeline.chain.step import Step
 from orders_pipeline.days import describe
-from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.errors import WOULD_DELETE, Cause, Problem
 from orders_pipeline.operations.reconcile import after_repair
 from orders_pipeline.runs import tags
 from orders_pipeline.runs.journal import Entry
@@ -62,8 +62,9 @@ def of_outcome(
 
     alike = defaultdict(list)
     for day, problem in sorted(outcome.failed.items()):
-        alike[problem.cause, problem.resume_from or step.name].append(day)
-    for (cause, resume_from), days in alike.items():
+        deletes = WOULD_DELETE in str(problem)
+        alike[problem.cause, problem.resume_from or step.name, deletes].append(day)
+    for (cause, resume_from, _), days in alike.items():
         yield entry(
             "failed",
             days=days,

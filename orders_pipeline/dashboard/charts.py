@@ -9,7 +9,7 @@ from orders_pipeline.money import places_of
 from orders_pipeline.operations.sales import WEEK, YEAR, Sales
 
 Chart = dict[str, Any]
-BLUE, PALE, ORANGE, GREY = "#2563eb", "#93b4f5", "#d9730d", "#8b95a5"
+BLUE, PALE, ORANGE, INK = "#2563eb", "#93b4f5", "#d9730d", "#1b2330"
 CUSTOMERS = {"new": BLUE, "returning": PALE, "guests": "#cfd5de"}
 
 
@@ -41,9 +41,9 @@ def daily(sales: Sales, currency: str, days: list[date]) -> Chart:
 
     line = {"mode": "lines+markers", "marker": {"size": 4}}
     traces = [
-        _trace("Total sales", days, totals(timedelta()), type="bar", marker={"color": BLUE}),
+        _trace("Total sales", days, totals(timedelta()), type="bar", marker={"color": PALE}),
         _trace("Last week", days, totals(WEEK), line={"color": ORANGE}, **line),
-        _trace("Last year", days, totals(YEAR), line={"color": GREY, "dash": "dot"}, **line),
+        _trace("Last year", days, totals(YEAR), line={"color": INK, "dash": "dot"}, **line),
     ]
     return _chart(traces, places_of(currency))
 

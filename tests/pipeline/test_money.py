@@ -199,3 +199,15 @@ def test_a_blocked_second_staging_changes_nothing_that_is_published(pipeline):
     assert (
         pipeline.report()[D1, "EUR"] == (3, 30, 4) and pipeline.ids("ops.unresolved_orders") == []
     )
+
+
+def test_delete_is_offered_only_for_the_day_that_would_lose_orders(pipeline):
+    pipeline.shop.put([order("a", D1), order("b", D2)])
+    pipeline.backfill(D1, D2)
+    pipeline.shop.delete("b")
+    pipeline.shop.put([order("bad", D1, total="1")])
+    assert "--delete" not in pipeline.backfill(D1, D2, expect=1).err
+    pipeline("override", "--date", D1, "--reason", "a test order")
+    assert (
+        f"--date {D2} --reason 'WHY' --env dev --delete" in open_incidents(pipeline)["F4"]["page"]
+    )
