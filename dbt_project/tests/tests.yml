@@ -20,6 +20,10 @@ data_tests:
     description: No more is refunded than a positive total, and no less than nothing.
   - name: refunds_add_up
     description: The refunds that an order lists come to no more than its `refunded`.
+  - name: refunds_are_plausible
+    description: >
+      An order's refunds give back no more tax or shipping than it charged, name lines of no more than
+      twice their sum, and are not older than it.
   - name: sku_is_in_catalogue
     description: Every SKU is in the newest catalogue, where the source has one.
 

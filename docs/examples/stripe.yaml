@@ -14,7 +14,7 @@ source:
   currency_places: {ISK: 2, UGX: 2}   # Stripe scales these by 100, unlike ISO 4217
   fields:
     order_id: id
-    status: status
+    status: {first_of: [{path: captured, only: ["false"]}, status]}
     currency: currency
     order_date: {path: created, format: epoch}
     total: {path: amount_captured, minor_units: true}
@@ -27,4 +27,4 @@ source:
       refund_id: id
       refunded_at: {path: created, format: epoch}
       amount: {path: amount, minor_units: true}
-  statuses: {succeeded: paid, failed: cancelled}
+  statuses: {succeeded: paid, failed: cancelled, "false": pending}

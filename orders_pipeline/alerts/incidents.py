@@ -104,7 +104,7 @@ class State(msgspec.Struct):
     github_not_before: float = 0
     slack_not_before: float = 0
     slack_channel_ids: dict[str, str] = {}
-    summed_up: date | None = None  # the last day that had its morning summary
+    summed_up_at: datetime | None = None  # when the last morning summary was written
     shown: str = ""  # a digest of what the UI shows
     mirrored: str = ""  # a digest of the lake's copy
     quarantine_seen: str = ""  # so that an incident closed by hand stays so until it changes

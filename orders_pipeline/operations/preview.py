@@ -116,9 +116,11 @@ def _absent(source: Source, keys: Keys) -> list[str]:
     for key, each in mapper.fields.items():
         parent = key.rpartition(".")[0]
         is_mapped = each.rule.places and not each.is_native
-        if parent.startswith("refunds") or not (is_mapped or each.column.required):
-            continue
         has_children = any(name.startswith(f"{parent}.") for name in keys)
+        if parent.startswith("refunds") and not (has_children and is_mapped):
+            continue
+        if not (is_mapped or each.column.required):
+            continue
         wanted.append(parent if parent and not has_children else key)
     wanted += mapper.promised_amounts
     return [

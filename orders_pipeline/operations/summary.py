@@ -21,41 +21,44 @@ SECONDS_TO_ANSWER = 10  # a sensor has 60, and the next tick tries again
 VIEW = ("reporting", "daily_sales")
 
 
-def owed(
-    instance: dg.DagsterInstance, settings: Settings, now: datetime
-) -> tuple[date, str] | None:
+def owed(instance: dg.DagsterInstance, settings: Settings, now: datetime) -> str | None:
     """A day that is late is summed up once it arrives; until then, its incident speaks."""
     local = now.astimezone(settings.zone)
     day = local.date() - ONE_DAY
     if (
-        settings.slack.channel("summary", settings.env)
-        and local.time() >= settings.slack.summary_at
-        and (incidents.load(instance, settings).summed_up or date.min) < day
-        and day in lookup.materialized_days(instance, settings, VIEW)
+        not settings.slack.channel("summary", settings.env)
+        or local.time() < settings.slack.summary_at
     ):
+        return None
+    last = incidents.load(instance, settings).summed_up_at
+    if _is_due(settings, last, now) and day in lookup.materialized_days(instance, settings, VIEW):
         with suppress(Problem), open_warehouse(settings).reading(SECONDS_TO_ANSWER) as db:
             if day in ledger.published_days(db):
-                return day, _text(settings, db, day)
+                return _text(settings, db, day, since=last or now - ONE_DAY)
     return None
 
 
-def send_once(state: State, summary: tuple[date, str] | None) -> None:
-    if summary and state.summed_up != summary[0]:
-        state.summed_up, text = summary
+def send_once(state: State, settings: Settings, text: str | None, now: datetime) -> None:
+    if text and _is_due(settings, state.summed_up_at, now):
+        state.summed_up_at = now
         state.outbox.append(Message(text, "summary"))
 
 
-def _text(settings: Settings, db: Session, day: date) -> str:
+def _is_due(settings: Settings, last: datetime | None, now: datetime) -> bool:
+    return not last or last.astimezone(settings.zone).date() < now.astimezone(settings.zone).date()
+
+
+def _text(settings: Settings, db: Session, day: date, since: datetime) -> str:
     sales = Sales.read(db, day, day)
     for earlier in (day - WEEK, day - YEAR):
         sales.rows.update(Sales.read(db, earlier, earlier).rows)
     lines = [_line(sales, c, day) for c in sales.currencies if (day, c) in sales.rows]
     restated = db.column(
-        """select distinct day from {reporting}.restatements where day <> {day}
-        and restated_at >= (select min(_load_ts) from {ops}.loads where batch_day = {day})""",
+        "select distinct day from {reporting}.restatements where day <> {day} and restated_at >= {at}",
         day=day,
+        at=since,
     )
-    notes = [f"Restated since: {describe(restated)[:200]}."] if restated else []
+    notes = [f"Restated since the last summary: {describe(restated)[:200]}."] if restated else []
     if waiting := ledger.unresolved_days(db).get(day):
         notes.append(f"{waiting:,} order(s) are in quarantine, and not counted.")
     title = f"[{settings.env}] Sales on {day:%A} {day}"

@@ -34,7 +34,7 @@ def alerts(instance: dg.DagsterInstance, settings: Settings, now: datetime) -> S
     keep_in_step(instance, settings, now)
     news = summary.owed(instance, settings, now)  # before the lock, as it reads the warehouse
     with incident_pass(instance, settings, now) as state:
-        summary.send_once(state, news)
+        summary.send_once(state, settings, news, now)
         state.last_pass = now
     return _with_heartbeat(instance, settings, state)
 
@@ -58,7 +58,7 @@ def everything(instance: dg.DagsterInstance, settings: Settings, now: datetime) 
     keep_in_step(instance, settings, now)
     news = summary.owed(instance, settings, now)  # before the lock, as it reads the warehouse
     with incident_pass(instance, settings, now) as state:
-        summary.send_once(state, news)
+        summary.send_once(state, settings, news, now)
         notice_slow_runs(state, instance, settings, now)
         notice_lateness(state, instance, settings, now)
         state.last_pass = now

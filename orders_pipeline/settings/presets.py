@@ -78,10 +78,9 @@ WOOCOMMERCE = {
     "refunds": {
         "path": "refunds",
         "fields": {
-            "refund_id": "id",
-            "refunded_at": "date_created_gmt",
             "amount": {"path": "total", "negate": True},
-            **{name: name for name in ("tax", "shipping", "other")},
+            **_optional({"refund_id": "id", "refunded_at": "date_created_gmt"}),
+            **_optional({name: name for name in ("tax", "shipping", "other")}),
         },
         "lines": {
             "path": "line_items",
@@ -166,14 +165,16 @@ SHOPIFY = {
             "refund_id": "id",
             "refunded_at": "at",
             **{name: name for name in ("kind", "amount", "tax", "shipping", "other")},
-            **{f"charged_{name}": f"charged_{name}" for name in TOTAL_PARTS},
+            **_optional({f"charged_{name}": f"charged_{name}" for name in TOTAL_PARTS}),
         },
         "lines": {
             "path": "lines",
             "fields": {
                 "line_id": "id",
-                **{name: name for name in ("quantity", "amount")},
-                **{f"charged_{n}": f"charged_{n}" for n in ("quantity", "amount", "discount")},
+                **_optional({name: name for name in ("quantity", "amount")}),
+                **_optional(
+                    {f"charged_{n}": f"charged_{n}" for n in ("quantity", "amount", "discount")}
+                ),
             },
         },
     },

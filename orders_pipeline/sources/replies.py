@@ -131,8 +131,7 @@ def _of_each(path: str, items: Any) -> Any:
     if not items:
         return items
     found = flattened(column_at(path, items))
-    present = [value for value in found if value is not ABSENT]
-    return present if present or not found else ABSENT
+    return ABSENT if found and found.count(ABSENT) == len(found) else found
 
 
 def flattened(values: Iterable[Any]) -> list[Any]:

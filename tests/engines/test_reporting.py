@@ -117,7 +117,7 @@ def test_a_refund_goes_with_its_version_and_too_many_block(pipeline):
             basket("early", D0, updated=f"{D3}T10:00:00Z", tax="?"),
         ]
     )
-    pipeline.run(D3)
+    assert f"Restated {D2}: total sales EUR +11.00" in pipeline.run(D3).err
     assert pipeline.daily("returns") == {(D1, "EUR"): 0}
     pipeline.shop.put([basket("more", D3, (D3, {"amount": "9"}), refunded="8")])
     assert "refunds_add_up" in pipeline.run(D3, expect=1).err

@@ -26,6 +26,7 @@ def test_stripe_pages_by_last_id_and_scales_each_currency_its_own_way(pipeline):
         return {
             "id": f"ch_{currency}",
             "status": "succeeded",
+            "captured": amount > 0,
             "currency": currency,
             "created": made,
             "customer": None,
@@ -36,7 +37,8 @@ def test_stripe_pages_by_last_id_and_scales_each_currency_its_own_way(pipeline):
 
     usd = charge("usd", 1030, (200, "succeeded"), (500, "failed"))
     others = {"isk": 500_000, "ugx": 100_000, "jpy": 80, "kwd": 1230}
-    with Stripe(usd, *(charge(*each) for each in others.items())) as api:
+    released = charge("eur", 0, (5000, "succeeded"))
+    with Stripe(usd, released, *(charge(*each) for each in others.items())) as api:
         use(pipeline, "stripe", api)
         pipeline.backfill(D1, D2)
     assert pipeline.daily("total_sales") == {

@@ -145,3 +145,13 @@ def test_days_out_of_scope_are_refused_and_errors_in_a_200_are_errors(pipeline, 
     assert fetch(pipeline).cause == "F1"
     shop.scopes.remove("read_all_orders")
     assert "read_all_orders" in str(fetch(pipeline))
+
+
+def test_a_refund_of_no_line_is_not_shared_with_one_that_was_added_later(pipeline, shop):
+    shop.add(1, AT1, sale("Cup", 100))
+    shop.change(1, AT2, "REFUND", sale("", -20, kind="ADJUSTMENT", action="RETURN"))
+    shop.change(1, AT3, "ORDER_EDIT", sale("Desk", 1000))
+    pipeline.backfill(D1, D3)
+    assert pipeline.rows(
+        "select product_name, returns from reporting.product_sales where returns <> 0"
+    ) == [("Cup", 20)]

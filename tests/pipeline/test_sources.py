@@ -289,3 +289,14 @@ def test_older_days_are_compared_in_turn_unless_they_are_out_of_reach(pipeline):
         assert pipeline.launch("reconcile_contents").success
     asked = [query["created_since"][:10] for query in pipeline.server.listings]
     assert asked == [dates[1], dates[2], dates[1]]
+
+
+def test_drift_is_seen_beside_a_guest_and_inside_refunds(pipeline, rest):
+    pipeline.set(source__refunds={"path": "refunds", "fields": {"amount": "sum", "tax": "vat"}})
+    refund = {"cents": 500, "sum": 5}
+    rest.add(1, D1, buyer={"id": 7}, refunds=[refund | {"vat": 3}])
+    assert "warning from refunds_are_plausible" in pipeline.run(D1).err  # it charged 1.90
+    rest.add(2, D2, buyer={"uuid": 7}, refunds=[refund])
+    rest.add(3, D2)
+    told = pipeline.run(D2, expect=1).err
+    assert "`buyer.id` is absent" in told and "`refunds[].vat` is absent" in told

@@ -168,6 +168,9 @@ def test_sub_orders_count_once_and_a_renewal_counts_too(pipeline, shop):
     sale(shop, 4, [tea], "70", f"{D2}T12:00:00", parent_id=1)
     pipeline.backfill(D1, D2)
     assert pipeline.report() == {(D1, "USD"): (1, 100, 0), (D2, "USD"): (1, 70, 0)}
+    shop.orders[1] |= {"status": "trash", "date_modified_gmt": f"{D3}T08:00:00"}
+    pipeline.run(D1)
+    assert pipeline.ids() == ["4"]
 
 
 def test_orders_with_no_lines_warn_and_a_line_takes_an_extra_field(pipeline, shop):

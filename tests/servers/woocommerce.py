@@ -123,7 +123,9 @@ class WooCommerce(LoopbackServer):
         if "include" in query:
             held = self.refunds if route.endswith("refunds") else self.orders
             ids = map(int, query["include"].split(","))
-            return Reply(200, [held[id_] for id_ in ids if id_ in held])
+            found = (held[id_] for id_ in ids if id_ in held)
+            trash = query.get("status") == "trash"
+            return Reply(200, [one for one in found if (one.get("status") == "trash") == trash])
         if (number := route.rpartition("/")[2]).isdecimal():
             found = self.orders.get(int(number))
             return (

@@ -43,6 +43,10 @@ COMMAS, DOTS = {"path": "a", "thousands": ","}, {"path": "a", "thousands": ".", 
         ("r[].a", {"r": []}, 0),
         ("r[].a", {"r": [{"a": 1.5}, {"a": "2"}]}, Decimal("3.5")),
         ("r[].a", {"r": [{"b": "5"}]}, "no `r[].a`"),
+        ("r[].a", {"r": [{"a": 10}, {"b": 20}]}, "no `r[].a`"),
+        ({"first_of": ["a + b", "c"]}, {"a": 9, "c": 10}, 10),
+        ({"first_of": ["a + b", "c"]}, {"a": None, "b": None, "c": 10}, 10),
+        ({"first_of": ["a + b", "c"]}, {"a": 9}, "no `a + b or c`"),
         ("r.a", {"r": None}, 0),
         ("r.a", {"r": {"b": "5"}}, "no `r.a`"),
         ("a + b", {"a": "1", "b": 2}, 3),
@@ -159,6 +163,14 @@ def test_refunds_are_listed_with_their_lines_and_add_up_to_what_was_refunded():
         ({}, "amount is missing"),
     ):
         assert reason in outcome(mapped({"back": [fault]}, source={"refunds": refunds}), "total")
+
+
+def test_items_are_skipped_by_a_false_flag_and_time_zero_is_no_date():
+    rules = {"amount": "sum", "refunded_at": {"path": "at", "format": "epoch"}}
+    refunds = {"path": "back", "skip_if": {"path": "ok", "only": ["false"]}, "fields": rules}
+    back = [{"sum": 30, "ok": True, "at": 0}, {"sum": 40, "ok": False, "at": 0}]
+    rows = mapped({"back": back}, source={"refunds": refunds})
+    assert [(row["refunded"], row["is_estimated"]) for row in rows["adjustments"]] == [(30, True)]
 
 
 def test_a_rule_replaces_the_presets_whole():

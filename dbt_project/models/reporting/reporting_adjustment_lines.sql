@@ -42,9 +42,15 @@ paired as (
         adjustments.returns - sum(coalesce(named.returns, 0)) over (
             partition by adjustments.order_id, adjustments.adjustment_id
         ) as unnamed_returns,
+        -- What the line is worth without its named returns, and without what was added afterwards.
         abs(
             order_lines.amount - coalesce(order_lines.line_discount, 0)
             - sum(coalesce(named.returns, 0)) over (partition by adjustments.order_id, order_lines.line_id)
+            - coalesce(sum(named.charged_amount - named.charged_discount) over (
+                partition by adjustments.order_id, order_lines.line_id
+                order by adjustments.adjusted_at_local, adjustments.adjustment_id
+                rows between 1 following and unbounded following
+            ), 0)
         ) as value_left
     from {{ ref('reporting_adjustments') }} as adjustments
     left join order_lines on order_lines.order_id = adjustments.order_id

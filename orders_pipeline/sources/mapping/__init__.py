@@ -125,6 +125,15 @@ class Mapper:
         lists = [name for name in ("lines", "refunds") if getattr(self.settings, name)]
         return [name for name in amounts if name in self.settings.fields] + lists
 
+    @property
+    def promised_of_refunds(self) -> list[str]:
+        """Likewise, in a batch that has any."""
+        return [
+            key
+            for key, each in self.fields.items()
+            if key.startswith("refunds.") and not (each.is_native or each.may_be_absent)
+        ]
+
     def map_orders(self, records: list[Any]) -> Mapped:
         page = Mapped()
         if any(each.rule.minor_units for each in self.fields.values()):
@@ -230,7 +239,8 @@ def _note(each: Field, reading: Reading, rows: Rows, page: Mapped) -> None:
     for row in reading.nested:
         fault = f"{each.key} is a list or an object, not a single value"
         page.faults.setdefault(rows.record(row), fault)
-    if reading.absent < len(rows.records) and not each.key.startswith("refunds."):
+    is_optional = each.is_native and each.key.startswith("refunds.")
+    if reading.absent < len(rows.records) and not is_optional:
         page.keys[each.key] = not reading.absent
 
 
@@ -256,7 +266,8 @@ def _items(
     offsets = pa.array([0, *accumulate(map(len, lists))], pa.int32())
     parents = pc.list_parent_indices(pa.ListArray.from_arrays(offsets, pa.nulls(len(items))))
     if entity.items and entity.items.skip_if:
-        is_kept = [as_text(mark) in MEANS_NO for mark in find(entity.items.skip_if, items)]
+        means_no = (ABSENT, None) if entity.items.skip_if.only else MEANS_NO
+        is_kept = [as_text(mark) in means_no for mark in find(entity.items.skip_if, items)]
         items, parents = (
             list(compress(items, is_kept)),
             parents.filter(pa.array(is_kept, pa.bool_())),

@@ -55,7 +55,7 @@ def find(place: Place, records: list[Any], incomplete: Any = ABSENT) -> list[Any
     paths = paths_of(place)
     terms = [column_at(path, records) for path in paths]
     found = terms[0]
-    if len(terms) > 1:
+    if len(terms) > 1 or "[]" in paths[0]:
         found = [_joined(values, incomplete) for values in zip(*terms, strict=True)]
     if incomplete is not ABSENT and any("." in path for path in paths) and ABSENT in found:
         for parent in (path.rpartition(".")[0] for path in paths if "." in path):
@@ -67,10 +67,14 @@ def find(place: Place, records: list[Any], incomplete: Any = ABSENT) -> list[Any
 
 
 def _joined(values: tuple[Any, ...], incomplete: Any) -> Any:
-    present = [value for value in values if value is not ABSENT]
-    if not present:
+    terms = flattened(values)
+    if ABSENT not in terms:
+        return terms if terms.count(None) < len(terms) or not terms else None
+    if values.count(ABSENT) == len(values):
         return ABSENT
-    return flattened(present) if len(present) == len(values) or incomplete is ABSENT else incomplete
+    if incomplete is ABSENT:
+        return [term for term in terms if term is not ABSENT]
+    return incomplete
 
 
 def _counts(place: Place, value: Any) -> bool:
@@ -78,9 +82,13 @@ def _counts(place: Place, value: Any) -> bool:
     return value is ABSENT or (text != place.null_if and (not place.only or text in place.only))
 
 
-def _first(values: tuple[Any, ...]) -> Any:
-    given = (value for value in values if value not in (ABSENT, None, "", []))
-    return next(given, ABSENT if all(value is ABSENT for value in values) else None)
+def _first(incomplete: Any, *values: Any) -> Any:
+    for value in values:
+        if value not in (ABSENT, None, "", [], incomplete):
+            return value
+    if incomplete is not ABSENT and incomplete in values:
+        return incomplete
+    return ABSENT if values.count(ABSENT) == len(values) else None
 
 
 @dataclass(frozen=True)
@@ -101,9 +109,15 @@ class Field:
             reading = self._as_texts(self._find(records))
         else:
             reading = Reading(pa.nulls(len(records), TEXT))
+        if 0 < reading.absent < len(records) == reading.texts.null_count:
+            reading.absent += self._below_a_null(records)  # those say nothing of the key
         if not self.is_native:
             reading.texts = self._converted(reading.texts, places)
         return reading
+
+    def _below_a_null(self, records: list[Any]) -> int:
+        parent = (self.rule.path or "").rpartition(".")[0]
+        return column_at(parent, records).count(None) if parent else 0
 
     def _as_texts(self, values: list[Any]) -> Reading:
         """Most columns hold one kind of value, which Arrow takes in without a loop in Python."""
@@ -126,11 +140,11 @@ class Field:
     def _find(self, records: list[Any]) -> list[Any]:
         # Half an amount is worse than none. This text is no number, so its record is quarantined.
         is_strict = self.column.kind == "decimal" and not (self.may_be_absent or self.is_native)
-        incomplete = f"no `{self.rule.path}`" if is_strict and self.rule.path else ABSENT
+        incomplete = f"no `{self.rule.where}`" if is_strict else ABSENT
         choices = [find(place, records, incomplete) for place in self.rule.places]
         if len(choices) == 1:
             return choices[0]
-        return list(map(_first, zip(*choices, strict=True)))
+        return [_first(incomplete, *values) for values in zip(*choices, strict=True)]
 
     @property
     def _has_separators(self) -> bool:

@@ -62,6 +62,7 @@ class WooCommerce(RestSource):
         )
         absent = _ids("[].parent_id", orders) - _ids("[].id", orders)
         parents = self._listed(self.settings.path, absent)
+        parents += self._listed(self.settings.path, absent - _listed_ids(parents), status="trash")
         if refunds or parents:
             parts = (_bare(page.body), b",".join(refunds), b",".join(parents))
             page.body = b'{"orders":%s,"refunds":[%s],"parents":[%s]}' % parts
@@ -71,20 +72,20 @@ class WooCommerce(RestSource):
         """An order names its refunds but not their dates. Older shops list them only by order."""
         path = self.settings.path
         replies = self._listed(path.removesuffix("orders") + "refunds", set(orders_by_refund))
-        found = set[int]().union(*(_ids("[].id", decode(reply)) for reply in replies))
+        found = _listed_ids(replies)
         for order_id in {order for id_, order in orders_by_refund.items() if id_ not in found}:
             own = {id_ for id_, order in orders_by_refund.items() if order == order_id}
             replies += self._listed(f"{path}/{order_id}/refunds", own)
         return replies
 
-    def _listed(self, path: str, ids: set[int]) -> list[bytes]:
+    def _listed(self, path: str, ids: set[int], **more: str) -> list[bytes]:
         def read(reply: Reply) -> bytes:
             records_at(decode(reply.body), "")
             return _bare(reply.body)
 
         def ask(some: list[int]) -> bytes:
             params = {"include": ",".join(map(str, some)), "per_page": AT_A_TIME, "dp": 4}
-            return self._call(lambda: self._get(path, params), read)
+            return self._call(lambda: self._get(path, params | more), read)
 
         try:
             return [ask(sorted(ids)[n : n + AT_A_TIME]) for n in range(0, len(ids), AT_A_TIME)]
@@ -126,6 +127,10 @@ class WooCommerce(RestSource):
 
 def _ids(path: str, holder: Any) -> set[int]:
     return {id_ for id_ in value_at(path, holder) or () if type(id_) is int and id_}
+
+
+def _listed_ids(replies: list[bytes]) -> set[int]:
+    return set[int]().union(*(_ids("[].id", decode(reply)) for reply in replies))
 
 
 def _bare(body: bytes) -> bytes:

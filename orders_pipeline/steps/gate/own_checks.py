@@ -49,6 +49,7 @@ def schema_findings(settings: Settings, fields: Fields, earlier: list[Fields]) -
     declared = {*mapper.fields, "customer", "lines", "refunds"}
     expected = set(mapper.promised_amounts if fields else ())
     for group in set(map(group_of, fields)):
+        expected |= {key for key in mapper.promised_of_refunds if group_of(key) == group}
         last = next((other for other in earlier if group in map(group_of, other)), {})
         # An undeclared key that only some records had may well skip a day.
         expected |= {f for f in last if group_of(f) == group and (f in declared or last[f])}

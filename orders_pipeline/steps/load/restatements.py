@@ -17,9 +17,13 @@ CHANGES = ("orders_change", "net_change", "total_sales_change")
 DAYS_NAMED = 20
 
 
-def figures(db: Session, plan: Plan, published: set[date]) -> Figures:
-    """Before the plan is carried out, and again before the ledger has it. Damage does not count."""
-    days = plan.written_days - plan.replaced
+def figures(db: Session, plan: Plan, published: set[date], unusable: str) -> Figures:
+    """Before the plan is carried out, and again before the ledger has it. Damage does not count.
+
+    `unusable` names the table of what is in quarantine at that point.
+    """
+    waiting = {move.order_day for move in plan.moves if move.goes_to == "held"}
+    days = (plan.written_days | waiting) - plan.replaced
     if not (published and days):
         return {}
     rows = db.tuples(
@@ -27,6 +31,7 @@ def figures(db: Session, plan: Plan, published: set[date]) -> Figures:
         days=days,
         republished=days & published,
         unpublished=days - published,
+        unusable=db.sql(unusable),
         is_sale=Sql(rules.IS_SALE),
     )
     return {(day, currency): tuple(sums) for day, currency, *sums in rows}

@@ -60,5 +60,5 @@ class Gatherer:
 
 
 def group_of(key: str) -> str:
-    parent = key.partition(".")[0]
-    return parent if "." in key and parent in ("customer", "lines") else ""
+    parents = ("customer", "lines", "refunds.lines", "refunds")
+    return next((parent for parent in parents if key.startswith(f"{parent}.")), "")

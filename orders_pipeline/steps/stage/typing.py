@@ -20,6 +20,7 @@ from orders_pipeline.warehouse.duckdb import DuckDbSession
 CLOCK_SKEW = timedelta(minutes=5)
 WIDEST_EDGE = timedelta(days=2)  # by which any window errs on the wide side
 OPTIONAL_AMOUNTS = [column.name for column in schema.ORDER if column.default]
+IS_DATED = "coalesce(adjusted_at >= '1971-01-01', false)"  # some APIs send 0 for no time
 OF_USABLE_ORDERS = """(select order_id, _batch_id, _ingested_at, {more} child.*
     from {children} as child join typed_orders as parent using (_record)
     where parent._reason is null)"""
@@ -117,9 +118,10 @@ class Typist:
         if kind != "adjustments":
             return rows
         return db.sql(
-            """(select * replace ({at} as adjusted_at), adjusted_at is null as is_estimated,
+            """(select * replace ({at} as adjusted_at), not {is_dated} as is_estimated,
             {day} as adjustment_day from {rows})""",
-            at=(at := Sql("coalesce(adjusted_at, updated_at)")),
+            is_dated=Sql(IS_DATED),
+            at=(at := Sql(f"if({IS_DATED}, adjusted_at, updated_at)")),
             day=db.local_day(at),
             rows=rows,
         )

@@ -6,6 +6,10 @@ with changes as (
     union all
     select order_day, adjustment_day, currency, charged, refunded
     from {ops}.held_adjustments where order_day in {unpublished} and {is_sale}
+        and order_id not in (
+            select held.order_id from {ops}.held_orders as held join {unusable} as unusable
+                on unusable.order_id = held.order_id and unusable._ingested_at >= held._last_fetched_at
+        )
 )
 
 select order_day, currency, sum(orders), sum(net), sum(total_sales)
