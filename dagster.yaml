@@ -16,7 +16,7 @@ concurrency:
     tag_concurrency_limits:
       - {key: dagster/backfill, limit: 3}
       - {key: dagster/backfill, value: {applyLimitPerUniqueValue: true}, limit: 2}
-      - {key: orders/catch_up, limit: 1}
+      - {key: orders/catch_up, value: {applyLimitPerUniqueValue: true}, limit: 1}  # per shop
 
 run_monitoring:
   enabled: true

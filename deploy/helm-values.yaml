@@ -89,7 +89,7 @@ dagsterDaemon:
         tagConcurrencyLimits:
           - {key: dagster/backfill, limit: 3}
           - {key: dagster/backfill, value: {applyLimitPerUniqueValue: true}, limit: 2}
-          - {key: orders/catch_up, limit: 1}
+          - {key: orders/catch_up, value: {applyLimitPerUniqueValue: true}, limit: 1}
   runMonitoring:
     enabled: true
     startTimeoutSeconds: 600 # time for a new node and the image

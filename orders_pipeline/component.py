@@ -5,7 +5,7 @@ from pathlib import Path
 import dagster as dg
 
 from orders_pipeline.defs.factory import build_definitions
-from orders_pipeline.settings import load_settings
+from orders_pipeline.settings import load_shops
 
 
 class OrdersPipeline(dg.Component, dg.Model, dg.Resolvable):
@@ -18,5 +18,5 @@ class OrdersPipeline(dg.Component, dg.Model, dg.Resolvable):
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         return build_definitions(
-            load_settings(context.path / Path(self.settings) if self.settings else None)
+            *load_shops(context.path / Path(self.settings) if self.settings else None)
         )

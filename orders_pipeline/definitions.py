@@ -3,9 +3,9 @@
 import dagster as dg
 
 from orders_pipeline.defs.factory import build_definitions
-from orders_pipeline.settings import load_settings
+from orders_pipeline.settings import load_shops
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    return build_definitions(load_settings())
+    return build_definitions(*load_shops())

@@ -6,6 +6,13 @@ from collections.abc import Mapping
 NEWEST_FIRST = "updated_at desc, _ingested_at desc"
 IS_SALE = "status not in ('pending', 'cancelled')"
 
+HISTORY = "history"  # ends the id of a batch that came from files or a table, not from the API
+
+
+def from_history(batch_id: str = "_batch_id") -> str:
+    return f"({batch_id} like '%{HISTORY}')"
+
+
 # A product keeps its key when its SKU is renamed, and needs no SKU to have one.
 PRODUCT_KEY = "coalesce('variant ' || variant_id, 'product ' || product_id, nullif(sku, ''))"
 TOTAL_PARTS = {"subtotal": "+", "discount": "-", "tax": "+", "shipping": "+", "other": "+"}
@@ -31,5 +38,6 @@ DBT_VARIABLES = {
     "orders_newest_first": NEWEST_FIRST,
     "orders_is_sale": IS_SALE,
     "orders_adds_up": ADDS_UP,
+    "orders_from_history": from_history("orders._batch_id"),
     "orders_product_key": PRODUCT_KEY,
 }

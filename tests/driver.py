@@ -23,7 +23,7 @@ from orders_pipeline.defs.factory import build_definitions
 from orders_pipeline.lake import open_lake
 from orders_pipeline.local.instance import open_instance
 from orders_pipeline.runs.tags import for_days
-from orders_pipeline.settings import load_settings
+from orders_pipeline.settings import load_settings, load_shops
 from orders_pipeline.warehouse import Sql, open_warehouse
 
 ROOT = Path(__file__).parent.parent
@@ -131,7 +131,7 @@ class Pipeline:
 
     @property
     def definitions(self):
-        return build_definitions(self.settings)
+        return build_definitions(*load_shops())
 
     def materialize(self, *keys, days=(D1,), job=None):
         """As the UI's button does. Returns the result."""
@@ -241,9 +241,9 @@ class Pipeline:
 
     def lose_warehouse(self):
         if self.direct_url:
-            self.execute(
-                "drop schema if exists raw, staging, marts, ops, audit, reporting, other cascade"
-            )
+            roles = ("raw", "staging", "marts", "ops", "audit", "reporting")
+            schemas = [shop + role for shop in ("", "main_", "us_", "eu_") for role in roles]
+            self.execute(f"drop schema if exists {', '.join(schemas)}, other cascade")
         else:
             (self.home / "warehouse.duckdb").unlink()
 

@@ -42,6 +42,10 @@ sources:
           freshness:
             warn_after: {count: 26, period: hour}
             error_after: {count: 50, period: hour}
+      - name: today_orders
+        description: One row per order of the days that are not published yet.
+      - name: meta
+        description: What the warehouse says of itself, as names and values.
       - name: restatements
         description: One row per change that a load made to a published day.
       - name: published_quarantine

@@ -16,4 +16,5 @@ left join line_sums
     on orders._batch_id = line_sums._batch_id and orders._record = line_sums._record
 where {{ in_this_run('orders._batch_id') }}
     and {{ var('source_has_lines', true) }}
+    and not ({{ var('orders_from_history') }} and line_sums.amount is null)  -- a row per order
     and orders.subtotal <> coalesce(line_sums.amount, 0)

@@ -58,6 +58,7 @@ MOST_COMMANDS = 5
 
 
 def command(settings: Settings, words: str) -> str:
+    words += f" --shop {settings.shop}" * settings.is_one_of_several
     return f"{settings.alerts.command_prefix} orders {words} --env {settings.env}".strip()
 
 

@@ -14,6 +14,8 @@ NOTICES_PER_MESSAGE = 10
 
 
 def announce(settings: Settings, state: State, incident: Incident, now: datetime) -> None:
+    if incident.follows:
+        return
     if incident.resolved_at:
         texts = _resolution(settings, incident)
     else:
@@ -28,7 +30,7 @@ def _resolution(settings: Settings, incident: Incident) -> list[str]:
     resolved = f"Resolved: {wording.inert(incident.resolution)}."
     if told:
         return [resolved]
-    title = f"[{settings.env}] {advice.ADVICE[incident.cause].title}"  # it came and went unseen
+    title = f"[{settings.label}] {advice.ADVICE[incident.cause].title}"  # it came and went unseen
     return [f"{title}\n```{wording.inert(incident.evidence[:500])}```\n{resolved}"]
 
 
@@ -75,7 +77,7 @@ def notices(settings: Settings, entries: list[Entry]) -> list[Message]:
         about = " ".join(filter(None, [entry.step, days.describe(entry.days)[:200]]))
         text = entry.text[:300] if entry.kind == "notice" else entry.text
         return wording.inert(
-            f"[{settings.env}] {about}: {text}" if about else f"[{settings.env}] {text}"
+            f"[{settings.label}] {about}: {text}" if about else f"[{settings.label}] {text}"
         )
 
     messages = [Message(line(entry)) for entry in entries if entry.kind == "news"]

@@ -26,7 +26,9 @@ def record(instance: dg.DagsterInstance, settings: Settings, run_id: str) -> Non
     if not found or tags.is_explained(found.dagster_run):
         return
     run, ended = found.dagster_run, found.end_time or found.update_timestamp.timestamp()
-    if not _is_a_neighbours_failure(instance, settings, run):
+    if not (
+        lookup.is_provisional(settings, run) or _is_a_neighbours_failure(instance, settings, run)
+    ):
         failures = instance.get_records_for_run(run_id, of_type=Event.RUN_FAILURE).records
         text = " ".join(failure.event_log_entry.message for failure in failures)[:1000]
         entry = cut_short(

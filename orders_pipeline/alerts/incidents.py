@@ -67,6 +67,7 @@ class Incident(msgspec.Struct, omit_defaults=True):
     resolved_at: datetime | None = None
     resolution: str = ""
     told: Told | None = None
+    follows: str = ""  # another shop's incident of the same cause, which speaks for this one
     thread: str = ""
     pagerduty: str = ""  # the last event that it took
     pagerduty_refused: bool = False

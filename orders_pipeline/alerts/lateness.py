@@ -24,6 +24,8 @@ def notice_slow_runs(
     for record in lookup.unfinished(instance, settings):
         run = record.dagster_run
         is_waiting_for_another = run.job_name.endswith(("override", "refetch", "restore"))
+        if lookup.is_provisional(settings, run):
+            continue
         if not record.start_time or is_waiting_for_another or f"slow:{run.run_id}" in state.seen:
             continue
         last = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records[0]
@@ -72,7 +74,7 @@ def notice_lateness(
     if over and state.first_sight(f"skipped:{day}", time.time() + LONG):
         run = wording.escape(advice.command(settings, f"run --date {day}"))
         text = f"The pause is over and skipped {day}. The next nightly run catches up, or: `{run}`"
-        state.outbox.append(Message(f"[{settings.env}] {text}"))
+        state.outbox.append(Message(f"[{settings.label}] {text}"))
     if state.late_checks < 2 or not state.first_sight(f"late:{day}", time.time() + LONG):
         return
     incident = _join(state.open, [day], "load", now)

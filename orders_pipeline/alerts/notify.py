@@ -9,7 +9,16 @@ from datetime import datetime
 import dagster as dg
 import httpx
 
-from orders_pipeline.alerts import board, github, incidents, mirror, observe, pagerduty, slack
+from orders_pipeline.alerts import (
+    board,
+    github,
+    incidents,
+    mirror,
+    observe,
+    pagerduty,
+    shared_cause,
+    slack,
+)
 from orders_pipeline.alerts.announce import announce, notices
 from orders_pipeline.alerts.incidents import State
 from orders_pipeline.alerts.lateness import decide_paging
@@ -27,6 +36,7 @@ def incident_pass(
         state.outbox += notices(settings, observe.catch_up(state, instance, settings, now))
         yield state
         decide_paging(state, instance, settings, now)
+        shared_cause.follow(state, instance, settings, now)
         for incident in state.incidents:
             announce(settings, state, incident, now)
         _deliver(instance, settings, state)

@@ -18,7 +18,7 @@ MAYBE_TRIGGERED = "sending"
 def _next_action(incident: Incident) -> str | None:
     if incident.resolved_at:
         return None if incident.pagerduty in ("", "resolve") else "resolve"
-    if incident.paged_at and incident.pagerduty in ("", MAYBE_TRIGGERED):
+    if incident.paged_at and not incident.follows and incident.pagerduty in ("", MAYBE_TRIGGERED):
         return "trigger"
     return "acknowledge" if incident.acknowledged_by and incident.pagerduty == "trigger" else None
 

@@ -62,7 +62,9 @@ def headline(settings: Settings, incident: Incident) -> str:
     at = f" at {', '.join(steps)}" if steps else ""
     count = f" ({len(incident.days)} days)" if len(incident.days) > 1 else ""
     on = f": {listed[:300]}{count}" if listed else ""
-    return f"[{settings.env}] {ADVICE[incident.cause].title}{at}{on}" + " (demo)" * settings.is_demo
+    return (
+        f"[{settings.label}] {ADVICE[incident.cause].title}{at}{on}" + " (demo)" * settings.is_demo
+    )
 
 
 def links(settings: Settings, incident: Incident) -> dict[str, str]:

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from orders_pipeline.cli import data, mending, oncall, running, setup, watching
+from orders_pipeline.cli import data, mending, oncall, people, running, setup, shops, watching
 from orders_pipeline.errors import Problem, UsageError, scrub
 
 
@@ -20,7 +20,7 @@ def orders(env: str | None) -> None:
     """
 
 
-for module in (running, data, mending, oncall, watching, setup):
+for module in (running, data, mending, people, oncall, watching, setup):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             orders.add_command(command)
@@ -28,7 +28,9 @@ for module in (running, data, mending, oncall, watching, setup):
 
 def invoke(args: list[str]) -> int:
     try:
-        return int(orders.main(args, "orders", standalone_mode=False) or 0)
+        return int(
+            orders.main(args, "orders", standalone_mode=False, obj={shops.ARGUMENTS: args}) or 0
+        )
     except click.exceptions.NoArgsIsHelpError as error:
         message, status = error.format_message(), 2
     except click.UsageError as error:

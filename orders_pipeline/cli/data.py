@@ -79,7 +79,7 @@ def status(settings: "Settings", first: str | None, last: str | None, as_json: b
         }
         print_json(about | {"days": listed, "gaps": gaps, "incidents": open_})
         return int(bool(trouble or state.open))
-    show(f"{settings.env}{' (demo)' * settings.is_demo}; the nightly schedule is {off or 'on'}\n")
+    show(f"{settings.label}{' (demo)' * settings.is_demo}; the nightly schedule is {off or 'on'}\n")
     if not first:
         latest = {*recent, *sorted(published)[-7:]}
         listed = [d for d in listed if d.day in latest or d.state != "published"][-ROWS_SHOWN:]
@@ -100,7 +100,7 @@ def status(settings: "Settings", first: str | None, last: str | None, as_json: b
     return int(bool(trouble or state.open))
 
 
-@command()
+@command(scope="any")
 @click.argument("query")
 @shared.as_json
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe in a spreadsheet.")
@@ -119,16 +119,16 @@ def sql(settings: "Settings", query: str, as_json: bool, as_csv: bool) -> None:
     return print_json([dict(zip(keys, row, strict=True)) for row in rows])
 
 
-@command()
+@command(scope="all")
 @click.option(
     "--output", type=click.Path(dir_okay=False, path_type=Path), help="Default: in the home."
 )
-def dashboard(settings: "Settings", output: Path | None) -> None:
+def dashboard(shops: "list[Settings]", output: Path | None) -> None:
     """Write one HTML page of sales, products, customers and the state of each day."""
     from orders_pipeline.dashboard import render
 
-    page = render(context_of(settings))
-    output = (output or settings.data_dir / "dashboard.html").expanduser().resolve()
+    page = render(list(map(context_of, shops)))
+    output = (output or shops[0].data_dir / "dashboard.html").expanduser().resolve()
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(page, encoding="utf-8")
     show(f"Open the dashboard: {output.as_uri()}")

@@ -28,7 +28,7 @@ def restore(settings: "Settings", dry_run: bool) -> None:
     restore_all(build_chain(settings, say), instance_of(settings), context, dry_run)
 
 
-@command()
+@command(scope="one")
 @click.option("--reason", required=True, help="What has moved; kept in ops.meta.")
 @click.option("--by", default=shared.who, help="Who decides. Default: your user name.")
 def rebind(settings: "Settings", reason: str, by: str) -> None:

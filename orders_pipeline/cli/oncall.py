@@ -46,25 +46,41 @@ def notify(settings: "Settings", as_json: bool) -> int:
     return int(bool(state.errors))
 
 
-@command()
+@command(scope="all")
 @click.argument("incident", required=False)
 @click.option("--by", default=shared.who, help="Who takes it. Default: your user name.")
-def ack(settings: "Settings", incident: str | None, by: str) -> None:
+def ack(shops: "list[Settings]", incident: str | None, by: str) -> None:
     """Take an incident, or all open ones, and stop the escalation."""
     from orders_pipeline.operations.oncall import acknowledge
 
-    for taken in acknowledge(instance_of(settings), settings, utc_now(), incident, by):
-        show(f"Acknowledged {taken.id} ({taken.key}).")
+    for settings in _with_incident(shops, incident):
+        for taken in acknowledge(instance_of(settings), settings, utc_now(), incident, by):
+            show(f"Acknowledged {taken.id} ({taken.key}).")
 
 
-@command()
+def _with_incident(shops: "list[Settings]", incident: str | None) -> "list[Settings]":
+    """The shops that have it open, or any with no id. With none, the first, which will say so."""
+    from orders_pipeline.alerts import incidents, observe
+
+    def has_it(shop: "Settings") -> bool:
+        state = incidents.load(instance := instance_of(shop), shop)
+        observe.catch_up(state, instance, shop, utc_now())
+        return any(incident in (None, each.id) for each in state.open)
+
+    return (list(filter(has_it, shops)) if len(shops) > 1 else shops) or shops[:1]
+
+
+@command(scope="all")
 @click.argument("incident", required=False)
 @click.option("--reason", required=True, help="Why it needs no recovery.")
 @click.option("--by", default=shared.who, help="Who decides. Default: your user name.")
-def resolve(settings: "Settings", incident: str | None, reason: str, by: str) -> None:
+def resolve(shops: "list[Settings]", incident: str | None, reason: str, by: str) -> None:
     """Close an incident by hand."""
     from orders_pipeline.operations import oncall
 
+    if len(shops) > 1 and not incident:
+        raise UsageError("name the incident, or say which shop with --shop")
+    settings = _with_incident(shops, incident)[0]
     closed = oncall.resolve(instance_of(settings), settings, utc_now(), incident, by, reason)
     show(f"Resolved {closed.id} ({closed.key}).")
 

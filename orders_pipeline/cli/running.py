@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from orders_pipeline import rules
 from orders_pipeline.cli import shared
 from orders_pipeline.cli.launch import launch
 from orders_pipeline.cli.shared import command, context_of, show
@@ -23,7 +24,7 @@ from_step = click.option(
 submit = click.option("--submit", is_flag=True, help="Hand it to the daemon and return.")
 
 
-@command()
+@command(scope="at_once")
 @shared.one_day
 @from_step
 @submit
@@ -32,7 +33,7 @@ def run(settings: "Settings", day: str | None, from_step: str, submit: bool) -> 
     return launch(settings, [parse_day(settings, day)], from_step, submit=submit)
 
 
-@command()
+@command(scope="at_once")
 @shared.first_day
 @shared.last_day
 @from_step
@@ -65,7 +66,27 @@ def backfill(
     )
 
 
-@command()
+@command(scope="at_once")
+def today(settings: "Settings") -> None:
+    """Bring reporting.orders_today up to date. It is provisional, and never touches the facts."""
+    from orders_pipeline.operations.today import refresh
+
+    context = context_of(settings)
+    done = refresh(context)
+    with context.warehouse.reading() as db:
+        columns, rows = db.result(
+            f"""select order_day, currency, count(*) as orders, sum(total - refunded) as net
+            from {{ops}}.today_orders where {rules.IS_SALE}
+                and order_day not in (select batch_day from {{ops}}.loads)
+            group by 1, 2 order by 1, 2"""
+        )
+    shared.print_table(columns, rows)
+    unusable = f", of which {done.left_out:,} are unusable and left out" * bool(done.left_out)
+    at = done.at.astimezone(settings.zone)
+    show(f"\nProvisional, as of {at:%H:%M %Z}. Fetched {done.fetched:,} records{unusable}.")
+
+
+@command(scope="one")
 @click.option("--date", "day", required=True, help=f"{DAY_HELP}.")
 @click.option("--reason", required=True, help="Why; kept in ops.overrides.")
 @click.option("--keep", is_flag=True, help="Publish the failing orders as they are.")

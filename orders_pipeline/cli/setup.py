@@ -87,17 +87,26 @@ def _settings_in(text: bytes) -> dict[str, object] | None:
 
 @command(finds_zone=True)
 @click.option("--date", "day", help=f"{DAY_HELP}. Default: the last {PREVIEW_DAYS} days.")
+@click.option("--history", "of_history", is_flag=True, help="The first orders of source.history.")
 @shared.as_json
-def preview(settings: "Settings", day: str | None, as_json: bool, needs_zone: bool = False) -> int:
+def preview(
+    settings: "Settings", day: str | None, of_history: bool, as_json: bool, needs_zone: bool = False
+) -> int:
     """Fetch one page and show how it maps. Writes nothing."""
     from orders_pipeline.operations.preview import preview as look
-    from orders_pipeline.sources import connected_source
 
-    now = utc_now()
+    context, now = shared.context_of(settings), utc_now()
     last = parse_day(settings, day, runnable=False) if day else now.astimezone(settings.zone).date()
     first = last if day else last - PREVIEW_DAYS * ONE_DAY
-    with connected_source(settings) as source:
+    if of_history and not settings.source.history:
+        raise UsageError("source.history is not set")
+    with context.connect() as source:
+        if settings.is_history(last) if day else of_history or not source.settings.url:
+            source, days = context.history, context.history.contents.days
+            first, last = (first, last) if day else (days[0], days[-1])
         result = look(settings, source, first, last, now, needs_zone)
+    if settings.source.history and not source.is_history:
+        result.notes.append("`orders preview --history` shows how the history maps")
     if as_json:
         shared.print_json(result)
         return int(bool(result.problems))
@@ -120,7 +129,7 @@ def preview(settings: "Settings", day: str | None, as_json: bool, needs_zone: bo
     return int(bool(result.problems))
 
 
-@command(context_settings={"ignore_unknown_options": True})
+@command(scope="any", context_settings={"ignore_unknown_options": True})
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def dev(settings: "Settings", args: tuple[str, ...]) -> None:
     """Start `dagster dev` from any folder."""
@@ -135,7 +144,7 @@ def dev(settings: "Settings", args: tuple[str, ...]) -> None:
     os.execv(sys.executable, [sys.executable, "-m", "dagster", "dev", *workspace, *args])
 
 
-@command("demo-api")
+@command("demo-api", scope="any")
 @click.option("--port", default=8765, show_default=True)
 def demo_api(settings: "Settings", port: int) -> None:
     """Serve the demo shop on loopback until interrupted."""

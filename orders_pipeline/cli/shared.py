@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from orders_pipeline.cli import shops
 from orders_pipeline.errors import UsageError
 from orders_pipeline.money import at_its_places
 from orders_pipeline.operations.choosing import DAY_HELP
@@ -34,38 +35,56 @@ last_day = click.option("--to", "last", required=True, help="The last day, inclu
 
 
 def command(
-    name: str | None = None, *, finds_zone: bool = False, **options: Any
+    name: str | None = None,
+    *,
+    scope: shops.Scope = "each",
+    finds_zone: bool = False,
+    **options: Any,
 ) -> Callable[[Callable[..., Any]], click.Command]:
-    """A command that is handed the settings, once `--env` has been checked against them.
+    """A command that is handed a shop's settings, once `--env` has been checked against them.
 
     One that `finds_zone` runs before a zone is chosen, in UTC, and is told so by `needs_zone`.
     """
 
     def decorate(function: Callable[..., Any]) -> click.Command:
         @functools.wraps(function)
-        def with_settings(env: str | None, **arguments: Any) -> Any:
-            from orders_pipeline.settings import load_settings
+        def with_settings(env: str | None, shop: str | None, **arguments: Any) -> Any:
+            from orders_pipeline.settings import load_shops
             from orders_pipeline.settings.values import ZoneNotChosen
 
             try:
-                settings = load_settings()
+                every = load_shops()
             except ZoneNotChosen:
                 if not finds_zone:
                     raise
-                settings, arguments["needs_zone"] = load_settings(timezone="UTC"), True
-            wanted = env or click.get_current_context().find_root().params["env"]
-            if wanted and wanted != settings.env:
-                raise UsageError(
-                    f"this command is for {wanted}, but the settings here are for {settings.env}"
-                )
-            if settings.is_demo:
-                say(f"demo: no source is set, so this is made-up data, kept in {settings.data_dir}")
-            return function(settings, **arguments)
+                every, arguments["needs_zone"] = load_shops(timezone="UTC"), True
+            root = click.get_current_context().find_root().params
+            _check_env(every[0], env or root["env"])
+            chosen = shops.chosen(every, shop, scope)
+            if scope == "all" or len(chosen) == 1:
+                return function(chosen if scope == "all" else chosen[0], **arguments)
+            if scope == "at_once":
+                return shops.side_by_side(chosen)
+            work = functools.partial(function, **arguments)
+            status, documents = shops.one_by_one(chosen, work, bool(arguments.get("as_json")))
+            if arguments.get("as_json"):
+                print_json({"ok": not status, "shops": documents})
+            return status
 
         checked = click.option("--env", help="Refuse unless the settings are for this environment.")
-        return click.command(name, None, **options)(checked(with_settings))
+        whose = click.option("--shop", help="Only this one of several shops.")
+        return click.command(name, None, **options)(checked(whose(with_settings)))
 
     return decorate
+
+
+def _check_env(settings: "Settings", wanted: str | None) -> None:
+    if wanted and wanted != settings.env:
+        raise UsageError(
+            f"this command is for {wanted}, but the settings here are for {settings.env}"
+        )
+    if settings.is_demo:
+        say(f"demo: no source is set, so this is made-up data, kept in {settings.data_dir}")
 
 
 def say(message: str) -> None:
@@ -110,6 +129,9 @@ def _plain(value: Any) -> Any:
 
 
 def print_json(value: Any) -> None:
+    if (of_several := click.get_current_context().meta.get(shops.DOCUMENTS)) is not None:
+        of_several.append(value)
+        return
     click.echo(json.dumps(value, default=_plain, indent=2, ensure_ascii=False))
 
 

@@ -4,6 +4,9 @@
 puts them together.
 """
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 import jinja2
@@ -11,28 +14,59 @@ from plotly.offline import get_plotlyjs
 
 from orders_pipeline.dashboard import calendar, figures
 from orders_pipeline.money import at_its_places
-from orders_pipeline.operations.status import from_ledger
+from orders_pipeline.operations.status import Day, from_ledger
 from orders_pipeline.steps.context import Context
+from orders_pipeline.warehouse.base import Row
 
 
-def render(context: Context) -> str:
-    settings, now = context.settings, context.clock()
-    days = from_ledger(context)
-    last = max((day for day, entry in days.items() if entry.published), default=None)
+@dataclass(frozen=True)
+class View:
+    """Of one shop, or of all."""
+
+    name: str
+    zones: list[str]
+    last: date | None
+    due: date
+    today: list[Row]
+    sections: list[figures.Section]
+    calendars: dict[str, list[calendar.Month]]  # by shop
+
+
+def render(shops: Sequence[Context]) -> str:
+    days = {shop.settings.shop: from_ledger(shop) for shop in shops}
+    views = [_view(shop.settings.shop, [shop], days) for shop in shops]
+    if len(shops) > 1:
+        views.insert(0, _view("All shops", shops, days))
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
     templates.filters["money"] = at_its_places
-    sections = figures.sections(context, last) if last else []
+    settings = shops[0].settings
     return templates.get_template("page.html").render(
         settings=settings,
-        made_at=now.astimezone(settings.zone),
-        last=last,
-        due=settings.due_day(now),
-        sections=sections,
-        months=calendar.months(days, settings.due_day(now)),
+        made_at=shops[0].clock().astimezone(settings.zone),
+        views=views,
         states=calendar.STATES,
-        plotly=get_plotlyjs() if sections else "",
+        plotly=get_plotlyjs() if any(view.sections for view in views) else "",
+    )
+
+
+def _view(name: str, shops: Sequence[Context], days: Mapping[str, Mapping[date, Day]]) -> View:
+    due = {shop.settings.shop: shop.settings.due_day(shop.clock()) for shop in shops}
+    published = {key: {day for day, entry in days[key].items() if entry.published} for key in due}
+    lasts = {key: max(some) for key, some in published.items() if some}
+    # The day that all have reached. One that has only a history has ended, and holds none back.
+    ended = {shop.settings.shop for shop in shops if shop.settings.has_only_history}
+    going = [last for key, last in lasts.items() if key not in ended]
+    last = min(going) if going else max(lasts.values(), default=None)
+    return View(
+        name,
+        zones=sorted({shop.settings.timezone for shop in shops}),
+        last=last,
+        due=min(due.values()),
+        today=[row for shop in shops for row in figures.today(shop)],
+        sections=figures.sections(shops, published, last) if last else [],
+        calendars={key: calendar.months(days[key], due[key]) for key in due if days[key]},
     )

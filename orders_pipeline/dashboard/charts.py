@@ -48,12 +48,18 @@ def daily(sales: Sales, currency: str, days: list[date]) -> Chart:
     return _chart(traces, places_of(currency))
 
 
-def customers(counts: Mapping[date, Mapping[str, Any]], days: list[date]) -> Chart:
+def customers(counts: Sequence[Mapping[str, Any]], days: list[date]) -> Chart:
+    """`counts` has a row for each shop and day."""
+
+    def orders(kind: str, day: date) -> Decimal | None:
+        of_shops = [row[kind] for row in counts if row["order_day"] == day]
+        return Decimal(sum(of_shops)) if of_shops else None
+
     traces = [
         _trace(
             kind.capitalize(),
             days,
-            [counts[day][kind] if day in counts else None for day in days],
+            [orders(kind, day) for day in days],
             type="bar",
             marker={"color": colour},
         )

@@ -22,7 +22,14 @@ REPORTING = tuple(
     f"reporting_{name}"
     for name in (
         *("orders", "order_lines", "adjustments", "adjustment_lines", "daily_sales"),
-        *("product_sales", "customers", "cohorts", "restatements"),
+        *(
+            "product_sales",
+            "customers",
+            "cohorts",
+            "restatements",
+            "orders_today",
+            "today_refreshed",
+        ),
     )
 )
 ON_DEMAND = "orders_audit"  # a tag

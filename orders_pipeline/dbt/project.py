@@ -19,6 +19,7 @@ from orders_pipeline.dbt.parsing import Parse, ParseCache
 from orders_pipeline.dbt.results import Result, problem_from
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.settings import Settings
+from orders_pipeline.settings.model import MAIN
 from orders_pipeline.warehouse import Warehouse, open_warehouse
 
 QUIET = ("--log-level", "none", "--log-level-file", "info", "--no-use-colors", "--no-write-json")
@@ -43,7 +44,9 @@ class Project:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.home = settings.data_dir / "dbt"
+        self.home = (
+            settings.data_dir / "dbt" / ("" if settings.shop == MAIN else f"shop-{settings.shop}")
+        )
         self._warehouse = open_warehouse(settings)
         database = self._warehouse.dbt_target().get("dbname")
         self._cache = ParseCache(settings, (settings.engine, database, self.variables()))
@@ -85,6 +88,7 @@ class Project:
         schemas = {f"{role}_schema": name for role, name in self.settings.schemas}
         shop = {
             "source_has_lines": self.settings.source.has_lines,
+            "orders_shop": self.settings.shop,
             "orders_timezone": self.settings.timezone,
         }
         return json.dumps(schemas | shop | rules.DBT_VARIABLES | of_this_run, default=str)

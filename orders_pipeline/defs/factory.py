@@ -25,6 +25,7 @@ from orders_pipeline.defs import (
     schedules,
     sensors,
     stage,
+    today,
     transform,
 )
 from orders_pipeline.defs.resources import Resources
@@ -40,7 +41,11 @@ JOB_DESCRIPTION = (
 )
 
 
-def build_definitions(settings: Settings, clock: Clock = utc_now) -> dg.Definitions:
+def build_definitions(*shops: Settings, clock: Clock = utc_now) -> dg.Definitions:
+    return dg.Definitions.merge(*(_of_one_shop(shop, clock) for shop in shops))
+
+
+def _of_one_shop(settings: Settings, clock: Clock) -> dg.Definitions:
     specs, resources = _parts(settings, clock, echo=lambda _: None)
     chain, chain_definitions = _chain(specs, resources)
     return dg.Definitions.merge(
@@ -51,6 +56,7 @@ def build_definitions(settings: Settings, clock: Clock = utc_now) -> dg.Definiti
         health.definitions(specs, resources, chain),
         reconcile.definitions(specs, resources, chain),
         oncall.definitions(specs, resources, chain),
+        today.definitions(specs, resources),
     )
 
 

@@ -18,6 +18,7 @@ from orders_pipeline.runs import tags
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Source, connected_source
 from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.integrity.ownership import source_of
 from orders_pipeline.warehouse import Warehouse, open_warehouse
 
 FIXED = "Set in the settings; a run cannot change it."
@@ -34,12 +35,8 @@ def _refuse_other_address(shown: str, configured: str) -> None:
         raise UsageError(f"a run cannot change {configured} to {shown}; change the settings")
 
 
-def _source_address(settings: Settings) -> str:
-    return f"{settings.source.kind} at {settings.source.url or 'the demo shop'}"
-
-
 def _lake_address(settings: Settings) -> str:
-    return settings.lake.url or str(settings.data_dir / "lake")
+    return settings.lake.url or str(settings.own_lake)
 
 
 class SourceResource(dg.ConfigurableResource[Any]):
@@ -51,7 +48,7 @@ class SourceResource(dg.ConfigurableResource[Any]):
     timeout_seconds: float = Field(gt=0)
 
     def connect(self) -> AbstractContextManager[Source]:
-        _refuse_other_address(self.address, _source_address(self.settings))
+        _refuse_other_address(self.address, source_of(self.settings))
         tuned = {"concurrency": self.concurrency, "timeout_seconds": self.timeout_seconds}
         return connected_source(_with(self.settings, "source", **tuned))
 
@@ -110,7 +107,7 @@ class Resources:
         resources = {
             "source": SourceResource(
                 settings=settings,
-                address=_source_address(settings),
+                address=source_of(settings),
                 concurrency=settings.source.concurrency,
                 timeout_seconds=settings.source.timeout_seconds,
             ),

@@ -47,7 +47,7 @@ def nightly(settings: Settings) -> dg.ScheduleDefinition:
                 partition_key=str(day),
                 tags={
                     tags.PRIORITY: str(10 - rank),
-                    tags.CATCH_UP if rank else tags.NIGHTLY: "true",
+                    **({tags.CATCH_UP: settings.shop} if rank else {tags.NIGHTLY: "true"}),
                 },
             )
             for rank, day in enumerate(nightly_days(due, published))
@@ -63,6 +63,8 @@ def upkeep(settings: Settings) -> list[dg.ScheduleDefinition]:
         "health_sweep": settings.sweep.cron,
         "pre_run_check": daily_cron(settings, -PRE_RUN_CHECK_AHEAD),
     }
+    if minutes := settings.today_minutes:
+        timetable[lookup.TODAY_JOB] = f"*/{minutes} * * * *" if minutes < 60 else "0 * * * *"
     if settings.source.window.created_since:
         timetable["reconcile_counts"] = settings.reconcile.counts_cron
         timetable["reconcile_contents"] = settings.reconcile.contents_cron
@@ -70,7 +72,11 @@ def upkeep(settings: Settings) -> list[dg.ScheduleDefinition]:
 
 
 def _schedule(settings: Settings, name: str, cron: str) -> dg.ScheduleDefinition:
-    def is_not_paused(context: dg.ScheduleEvaluationContext) -> bool:
+    def is_wanted(context: dg.ScheduleEvaluationContext) -> bool:
+        if name == lookup.TODAY_JOB:  # a slow source must not fill the queue with these
+            running = lookup.unfinished(context.instance, settings)
+            if any(lookup.is_provisional(settings, record.dagster_run) for record in running):
+                return False
         return not schedules.skips(
             context.instance, settings, name, context.scheduled_execution_time
         )
@@ -82,7 +88,7 @@ def _schedule(settings: Settings, name: str, cron: str) -> dg.ScheduleDefinition
             cron_schedule=cron,
             execution_timezone=settings.timezone,
             default_status=_default_status(settings),
-            should_execute=is_not_paused,
+            should_execute=is_wanted,
         )
     except dg.DagsterInvalidDefinitionError:
         raise UsageError(

@@ -15,5 +15,5 @@ def open_lake(settings: Settings) -> Lake:
         from orders_pipeline.lake.s3 import S3Lake  # dagster-aws takes a second to import
 
         return S3Lake(url)
-    folder = Path(url.removeprefix("file://")) if url else settings.data_dir / "lake"
+    folder = Path(url.removeprefix("file://")) if url else settings.own_lake
     return FolderLake(folder.expanduser().resolve())

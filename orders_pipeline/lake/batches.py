@@ -16,6 +16,7 @@ import zstandard
 
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake.base import Lake, Lost
+from orders_pipeline.rules import HISTORY
 
 T = TypeVar("T")
 FORMAT = 2
@@ -46,6 +47,7 @@ class RawBatch(msgspec.Struct):
     lists_whole_day: bool
     repair: bool
     seconds_ahead: float = 0  # of the clock: its times were moved past those of an earlier batch
+    privacy: str = ""  # the version of the filter that its pages went through
     format: int = FORMAT
 
 
@@ -74,9 +76,13 @@ class StagedBatch(msgspec.Struct):
         return [file for files in self.files.values() for file in files]
 
 
-def new_batch_id(day: date, now: datetime) -> str:
+def new_batch_id(day: date, now: datetime, of_history: bool = False) -> str:
     """Sorts by day and then by age, which also lets warehouses skip other batches' blocks."""
-    return f"{day:%Y%m%d}-{now:%Y%m%dT%H%M%S%f}-{uuid4().hex[:6]}"
+    return f"{day:%Y%m%d}-{now:%Y%m%dT%H%M%S%f}-{uuid4().hex[:6]}{HISTORY * of_history}"
+
+
+def is_history(batch_id: str) -> bool:
+    return batch_id.endswith(HISTORY)
 
 
 def day_of(batch_id: str) -> date:

@@ -35,6 +35,8 @@ def parse_day(settings: "Settings", text: str | None, *, runnable: bool = True) 
 
 
 def parse_span(settings: "Settings", first: str, last: str) -> list[date]:
-    if not (span := days.span(parse_day(settings, first), parse_day(settings, last))):
+    is_clipped = settings.is_one_of_several  # they need not have opened on the same day
+    start = parse_day(settings, first, runnable=not is_clipped)
+    if not (span := days.span(start, parse_day(settings, last))):
         raise UsageError(f"--from {first} is after --to {last}")
-    return span
+    return [day for day in span if day >= settings.start_date]

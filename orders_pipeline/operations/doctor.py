@@ -147,6 +147,8 @@ class Doctor:
         return "ok", found
 
     def source(self) -> Verdict:
+        if not (self.settings.is_demo or self.settings.source.url):
+            return "ok", "there is no API, only a history"
         quick = self.settings.source.model_copy(update={"attempts": 1, "timeout_seconds": 10})
         with self.connect(self.settings.model_copy(update={"source": quick})) as source:
             if path := source.settings.health_path:

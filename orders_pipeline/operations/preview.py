@@ -41,8 +41,9 @@ def preview(
     window = _window(source, start, min(end, now.replace(microsecond=0)))
     page = next(source.pages(window))
     result = Preview(page.total, source.lost_checks())
-    _check_zone(result, settings, source, needs_zone)
-    _check_listing(result, source, window, page)
+    if not source.is_history:
+        _check_zone(result, settings, source, needs_zone)
+        _check_listing(result, source, window, page)
     if not (records := source.orders(page.body)):
         result.problems.append(
             f"no orders from {first} to {last}; try --date with a day that has some"
@@ -55,7 +56,11 @@ def preview(
         TemporaryDirectory() as home,
         scratch_engine(settings.model_copy(update={"home": Path(home)})) as (db, folder),
     ):
-        files = Typist(settings, source.mapper, folder, "preview").orders(db, gatherer.take()).files
+        files = (
+            Typist(settings, source.mapper, folder, f"preview {rules.HISTORY * source.is_history}")
+            .orders(db, gatherer.take())
+            .files
+        )
         result.orders = _read_orders(db, files)
         unusable = _rows(db, files, "quarantine")
         result.problems += [f"order {row['order_id']}: {row['reason']}" for row in unusable]
@@ -153,7 +158,7 @@ def _read_orders(db: Session, files: dict[str, Path]) -> list[Row]:
 def _judge(result: Preview, source: Source) -> None:
     for order in result.orders:
         sums = {"total": ("parts", order.pop("sum_of_parts"))}
-        if source.settings.has_lines:
+        if order["lines"] if source.is_history else source.settings.has_lines:
             sums["subtotal"] = (
                 "lines",
                 sum((line["amount"] for line in order["lines"]), Decimal()),

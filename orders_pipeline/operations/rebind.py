@@ -59,7 +59,8 @@ def _same_shop(context: Context) -> str:
     if not day:
         return "no order is published yet"
     with context.connect() as source:
-        if problem := source.out_of_reach(bounds(day, context.settings.zone)[0], context.clock()):
+        start = bounds(day, context.settings.zone)[0]
+        if problem := context.source_of(day, source).out_of_reach(start, context.clock()):
             raise Problem(
                 Cause.OWNER, f"{day}, the newest published day, cannot be compared: {problem}"
             )

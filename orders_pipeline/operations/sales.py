@@ -24,6 +24,13 @@ class Sales:
         rows = {(r["day"], r["currency"]): r for r in db.rows(query, first=first, last=last)}
         return cls(rows, ledger.published_days(db) - ledger.lost_days(db))
 
+    def add(self, other: "Sales") -> None:
+        """Those of other days, or of another shop. Currencies stay apart."""
+        for key, row in other.rows.items():
+            own = self.rows.setdefault(key, {})
+            figures = (name for name, value in row.items() if isinstance(value, int | Decimal))
+            own.update({name: own.get(name, 0) + row[name] for name in figures})
+
     @property
     def currencies(self) -> list[str]:
         """The one with most orders first."""

@@ -54,14 +54,15 @@ def _text(settings: Settings, db: Session, day: date, since: datetime) -> str:
         sales.rows.update(Sales.read(db, earlier, earlier).rows)
     lines = [_line(sales, c, day) for c in sales.currencies if (day, c) in sales.rows]
     restated = db.column(
-        "select distinct day from {reporting}.restatements where day <> {day} and restated_at >= {at}",
+        """select distinct day from {reporting}.restatements
+        where day <> {day} and restated_at >= {at}""",
         day=day,
         at=since,
     )
     notes = [f"Restated since the last summary: {describe(restated)[:200]}."] if restated else []
     if waiting := ledger.unresolved_days(db).get(day):
         notes.append(f"{waiting:,} order(s) are in quarantine, and not counted.")
-    title = f"[{settings.env}] Sales on {day:%A} {day}"
+    title = f"[{settings.label}] Sales on {day:%A} {day}"
     return wording.inert("\n".join([title, *(lines or ["No sales."]), *notes]))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import dagster as dg
 
+from orders_pipeline import rules
 from orders_pipeline.days import describe
 from orders_pipeline.money import at_its_places
 from orders_pipeline.operations import damage
@@ -17,7 +18,7 @@ from orders_pipeline.schema import OVERRIDDEN, UNKNOWN
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.export import export_key
-from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import Row
 from orders_pipeline.warehouse.setup import is_set_up
 
@@ -170,9 +171,10 @@ def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
         uneven = db.value(
             """select count(*) from {orders} left join (select order_id, sum(amount) as amount
                 from {marts}.fct_order_lines where order_day = {day} group by 1) l using (order_id)
-            where subtotal <> coalesce(l.amount, 0)
+            where subtotal <> coalesce(l.amount, 0) and not ({from_history} and l.amount is null)
                 and order_id not in (select order_id from {ops}.overrides where action = 'kept')""",
             orders=orders,
+            from_history=Sql(rules.from_history()),
             day=day,
         )
         yield _finding(

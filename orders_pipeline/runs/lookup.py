@@ -12,6 +12,7 @@ from orders_pipeline.runs import tags
 from orders_pipeline.settings import Settings
 
 CHAIN_JOB = "orders_chain"
+TODAY_JOB = "today"
 FACTS = ("marts", "fct_orders")
 EXPORTS = ("lake", "exports")
 
@@ -29,6 +30,10 @@ def is_ours(instance: dg.DagsterInstance, settings: Settings, run: dg.DagsterRun
     """A run of any job is ours if it executes one of our ops."""
     is_chain = run.job_name == settings.dagster.name(CHAIN_JOB)
     return is_chain or bool(our_steps(instance, settings, run))
+
+
+def is_provisional(settings: Settings, run: dg.DagsterRun) -> bool:
+    return run.job_name == settings.dagster.name(TODAY_JOB)
 
 
 def records(

@@ -10,7 +10,7 @@ from orders_pipeline.dagster_internals.state import recall, remember
 from orders_pipeline.settings import Settings
 
 NIGHTLY = "nightly"
-WRITING = (NIGHTLY, "reconcile_counts", "reconcile_contents")
+WRITING = (NIGHTLY, "reconcile_counts", "reconcile_contents", "today")
 FOR_GOOD = datetime.max.replace(tzinfo=UTC)
 
 

@@ -1,6 +1,6 @@
 """One typed settings model, read from `orders.yaml`, the environment and `.env`."""
 
-from orders_pipeline.settings.load import load_settings
+from orders_pipeline.settings.load import load_settings, load_shops
 from orders_pipeline.settings.model import Settings
 
-__all__ = ["Settings", "load_settings"]
+__all__ = ["Settings", "load_settings", "load_shops"]

@@ -3,7 +3,8 @@
 import difflib
 import json
 import os
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,6 +13,7 @@ from dotenv import dotenv_values
 from pydantic import ValidationError
 
 from orders_pipeline.errors import UsageError
+from orders_pipeline.settings import shops
 from orders_pipeline.settings.model import Settings
 from orders_pipeline.settings.source import merge, nested
 
@@ -19,7 +21,12 @@ PREFIX = "ORDERS_"
 MAX_FILE_BYTES = 1_000_000
 
 
-def load_settings(file: Path | None = None, **instead: str) -> Settings:
+def load_settings(file: Path | None = None) -> Settings:
+    """Of the first shop, or the only one."""
+    return load_shops(file)[0]
+
+
+def load_shops(file: Path | None = None, **instead: str) -> list[Settings]:
     variables = _variables()
     configured = variables.pop("ORDERS_CONFIG", "")
     named = file or configured
@@ -27,14 +34,30 @@ def load_settings(file: Path | None = None, **instead: str) -> Settings:
     given = _read_yaml(path) if named or path.exists() else {}
     for name, value in sorted(variables.items()):
         given = merge(given, _nested(name, value))
-    return parse_settings(given | instead)
+    if not given.get("shops"):
+        return [parse_settings(given | instead)]
+    return _several(given | instead)
 
 
-def parse_settings(given: Mapping[str, Any]) -> Settings:
+def _several(given: dict[str, Any]) -> list[Settings]:
+    united = str((given.get("schemas") or {}).get("reporting") or "reporting")
+    each: list[Settings] = []
+    for name, entry in shops.entries(given).items():
+        settings = parse_settings(shops.settings_of(name, entry, given, not each), ["shops", name])
+        if settings.is_demo:
+            raise UsageError(f"shops.{name}.source.url is not set")
+        each.append(settings.as_shop(name, united))
+    used = Counter([united, *(name for shop in each for name in {*dict(shop.schemas).values()})])
+    for name in (name for name, count in used.items() if count > 1):
+        raise UsageError(f"two shops would share the schema {name}; rename one")
+    return [shop.as_shop(shop.shop, united, each) for shop in each]
+
+
+def parse_settings(given: Mapping[str, Any], within: Sequence[str] = ()) -> Settings:
     try:
         return Settings.model_validate(_without_blanks(given))
     except ValidationError as error:
-        raise UsageError(_explain(error)) from None
+        raise UsageError(_explain(error, within)) from None
 
 
 def _variables() -> dict[str, str]:
@@ -127,14 +150,15 @@ def _without_blanks(given: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _explain(error: ValidationError) -> str:
+def _explain(error: ValidationError, within: Sequence[str]) -> str:
     errors = error.errors(include_input=False)
     first = next((e for e in errors if e["type"] == "extra_forbidden"), errors[-1])
-    keys = [str(key) for key in first["loc"] if "[" not in str(key)]
+    keys = [str(key) for key in (*within, *first["loc"]) if "[" not in str(key)]
     message = first["msg"].removeprefix("Value error, ")
     if first["type"] == "extra_forbidden":
         schema = Settings.model_json_schema()
         known = {key for part in (schema, *schema["$defs"].values()) for key in part["properties"]}
+        known.add("shops")
         close = difflib.get_close_matches(keys[-1], known - {keys[-1]}, n=1)
         message = "no such setting" + (f"; did you mean {close[0]}?" if close else "")
     if not keys:

@@ -1,6 +1,7 @@
 """Every setting, with its default. docs/settings.md explains each."""
 
 import re
+from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -26,6 +27,7 @@ from orders_pipeline.step_names import StepName
 
 Env = Literal["dev", "staging", "prod"]
 Channel = Literal["failure", "retry", "summary"]
+MAIN = "main"  # the shop whose names have no prefix
 Severity = Literal["error", "warn"]
 
 
@@ -47,6 +49,7 @@ class Schedule(Section):
     sla_minutes: float = Field(90, gt=0)
     hung_minutes: float = Field(60, gt=0)
     days_per_run: int = Field(92, ge=1)
+    today_minutes: int | None = Field(None, ge=0, le=60)
 
 
 class DagsterNames(Section):
@@ -113,6 +116,10 @@ class LakeSettings(Section):
 class Retention(Section):
     staging_days: int = Field(30, ge=1)
     lake_days: int | None = Field(None, ge=1)
+
+
+class Privacy(Section):
+    personal_data: Literal["stored", "none"] = "stored"
 
 
 class Checks(Section):
@@ -261,6 +268,7 @@ class Settings(Section):
     schemas: Schemas = Schemas()
     lake: LakeSettings = LakeSettings()
     retention: Retention = Retention()
+    privacy: Privacy = Privacy()
     checks: Checks = Checks()
     retries: Retries = Retries()
     slack: Slack = Slack()
@@ -272,6 +280,47 @@ class Settings(Section):
     prices: Prices = Prices()
     reconcile: Reconcile = Reconcile()
     demo: Demo = Demo()
+
+    _shop: str = MAIN
+    _united_in: str | None = None
+    _all_shops: tuple["Settings", ...] = ()
+
+    def as_shop(self, name: str, united_in: str, all_shops: Iterable["Settings"] = ()) -> Self:
+        shop = self.model_copy()
+        shop._shop, shop._united_in, shop._all_shops = name, united_in, tuple(all_shops)
+        return shop
+
+    @property
+    def shop(self) -> str:
+        return self._shop
+
+    @property
+    def is_one_of_several(self) -> bool:
+        return self._united_in is not None
+
+    @property
+    def all_shops(self) -> tuple["Settings", ...]:
+        return self._all_shops or (self,)
+
+    @property
+    def reporting_schema(self) -> str:
+        """The one that has all shops."""
+        return self._united_in or self.schemas.reporting
+
+    @property
+    def label(self) -> str:
+        """What a message is about."""
+        return f"{self.env} {self.shop}" if self.is_one_of_several else self.env
+
+    @property
+    def own_lake(self) -> Path:
+        """Where the lake is unless `lake.url` says otherwise."""
+        return self.data_dir / "lake" / ("" if self.shop == MAIN else self.shop)
+
+    @property
+    def today_minutes(self) -> int:
+        chosen = self.schedule.today_minutes
+        return 15 * self.is_demo if chosen is None else chosen
 
     @model_validator(mode="after")
     def _safe(self) -> Self:
@@ -291,7 +340,18 @@ class Settings(Section):
 
     @property
     def is_demo(self) -> bool:
-        return self.source.url is None
+        return self.source.url is None and self.source.history is None
+
+    @property
+    def has_only_history(self) -> bool:
+        return self.source.url is None and self.source.history is not None
+
+    @property
+    def of_history(self) -> SourceSettings:
+        return self.source.of_history(self.timezone)
+
+    def is_history(self, day: date) -> bool:
+        return bool(self.source.history and self.source.history.covers(day))
 
     @property
     def engine(self) -> Literal["duckdb", "postgres", "redshift"]:
@@ -320,7 +380,7 @@ class Settings(Section):
     @property
     def runs_unasked(self) -> bool:
         """Whether schedules start on. A laptop must not call a real shop at night."""
-        return self.is_demo or self.env != "dev"
+        return self.is_demo or (self.env != "dev" and not self.has_only_history)
 
     def due_day(self, now: datetime) -> date:
         return days.due_day(now, self.schedule.at, self.zone)

@@ -104,6 +104,15 @@ WOOCOMMERCE = {
     },
 }
 
+SHOPIFY_STATUSES = {
+    "test": "deleted",
+    "AUTHORIZED": "pending",
+    "PARTIALLY_PAID": "pending",
+    "PARTIALLY_REFUNDED": "paid",
+    "VOIDED": "cancelled",
+    "EXPIRED": "cancelled",
+}
+
 SHOPIFY = {
     "concurrency": 2,  # the cost budget is the limit, not latency
     "auth": {
@@ -178,18 +187,29 @@ SHOPIFY = {
             },
         },
     },
-    "statuses": {
-        "test": "deleted",
-        "AUTHORIZED": "pending",
-        "PARTIALLY_PAID": "pending",
-        "PARTIALLY_REFUNDED": "paid",
-        "VOIDED": "cancelled",
-        "EXPIRED": "cancelled",
-    },
+    "statuses": SHOPIFY_STATUSES,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
     "orders_api": ORDERS_API,
     "woocommerce": WOOCOMMERCE,
     "shopify": SHOPIFY,
+}
+
+# The columns of the CSV that Shopify's admin exports under Orders.
+SHOPIFY_EXPORT = {
+    "order_id": "Id",
+    "order_date": "Created at",
+    "status": {"path": "Financial Status", "default": "pending"},
+    "currency": "Currency",
+    "subtotal": {"optional": True},  # its own is after discounts
+    "discount": {"path": "Discount Amount", "default": "0"},
+    "tax": {"path": "Taxes", "default": "0"},
+    "shipping": {"path": "Shipping", "default": "0"},
+    "total": "Total",
+    "refunded": {"path": "Refunded Amount", "default": "0"},
+    "sku": "Lineitem sku",
+    "name": "Lineitem name",
+    "quantity": "Lineitem quantity",
+    "unit_price": "Lineitem price",
 }

@@ -1,14 +1,27 @@
 """Where orders come from. The named kinds are presets of these same keys."""
 
-from collections.abc import Iterable
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from orders_pipeline import schema
+from orders_pipeline.settings.fields import (
+    CUSTOMER_FIELDS,
+    REFUND_FIELDS,
+    REFUND_LINE_FIELDS,
+    Catalogue,
+    FieldRule,
+    Lines,
+    Refunds,
+    Rules,
+    by_name,
+    extra_columns,
+    refuse_unknown,
+)
+from orders_pipeline.settings.history import OF_LINES, OF_ORDERS, History
 from orders_pipeline.settings.presets import PRESETS
-from orders_pipeline.settings.values import HttpUrl, Identifier, Names, Secret, Section, ZoneName
+from orders_pipeline.settings.values import HttpUrl, Identifier, Secret, Section, ZoneName
 
 
 class Auth(Section):
@@ -62,112 +75,6 @@ class Window(Section):
         return self.updated_since not in (None, self.created_since)
 
 
-class Place(Section):
-    """Where a value is found in a record. A bare string is its path."""
-
-    path: str | None = None
-    only: Names = ()  # any other value counts as none
-    null_if: str | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_path(cls, value: Any) -> Any:
-        return {"path": value} if isinstance(value, str) else value
-
-
-class FieldRule(Place):
-    """How one value is read from a record."""
-
-    first_of: tuple[Place, ...] = ()
-    default: str | None = None
-    optional: bool = False
-    minor_units: bool = False
-    scale: int | None = Field(None, ge=0, le=12)
-    thousands: Literal[",", ".", " ", "'"] | None = None
-    decimal: Literal[".", ","] = "."
-    negate: bool = False
-    html: bool = False
-    format: str | None = None
-    type: schema.Kind = "text"  # read for extra fields only
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.path and self.first_of:
-            raise ValueError("give either `path` or `first_of`")
-        if self.minor_units and self.scale is not None:
-            raise ValueError("give either `minor_units` or `scale`")
-        if self.thousands == self.decimal:
-            raise ValueError('`thousands` and `decimal` must differ; set decimal: ","')
-        return self
-
-    @property
-    def places(self) -> tuple[Place, ...]:
-        return self.first_of or ((self,) if self.path else ())
-
-    @property
-    def where(self) -> str:
-        return " or ".join(place.path or "" for place in self.places)
-
-
-Rules = dict[str, FieldRule]
-
-
-def _by_name(columns: tuple[schema.Column, ...], **renamed: str) -> dict[str, schema.Column]:
-    return {renamed.get(column.name, column.name): column for column in columns}
-
-
-# The names that a field map gives to columns, where the two differ.
-CUSTOMER_FIELDS = {f"customer_{c.name.removeprefix('customer_')}": c for c in schema.CUSTOMER}
-REFUND_FIELDS = _by_name(
-    schema.ADJUSTMENT,
-    adjustment_id="refund_id",
-    adjusted_at="refunded_at",
-    refunded="amount",
-    refunded_tax="tax",
-    refunded_shipping="shipping",
-    refunded_other="other",
-)
-REFUND_LINE_FIELDS = _by_name(
-    schema.ADJUSTMENT_LINE, returned_quantity="quantity", returns="amount"
-)
-
-
-def _refuse_unknown(fields: Rules, known: Iterable[str], key: str) -> None:
-    for name in fields.keys() - set(known):
-        raise ValueError(f"{key}.{name} is not a field; choose from {', '.join(known)}")
-
-
-def _extra_columns(fields: Rules) -> tuple[schema.Column, ...]:
-    return tuple(
-        schema.Column(name, rule.type, f"The source's {rule.where or name}.", width=4096)
-        for name, rule in fields.items()
-    )
-
-
-class Items(Section):
-    """A list within a record."""
-
-    path: str
-    optional: bool = False
-    skip_if: Place | None = None
-    fields: Rules = {}
-
-
-class Lines(Items):
-    path: str = "lines"
-    extra_fields: dict[Identifier, FieldRule] = {}
-
-
-class Refunds(Items):
-    lines: Items | None = None
-
-
-class Catalogue(Section):
-    path: str
-    records: str = ""
-    fields: Rules = {}
-
-
 class Limits(Section):
     reply_megabytes: int = Field(64, ge=1)
     pages: int = Field(100_000, ge=1)
@@ -212,6 +119,7 @@ class SourceSettings(Section):
     statuses: dict[str, str] = {}
     extra_fields: dict[Identifier, FieldRule] = {}
     catalogue: Catalogue | None = None
+    history: History | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -229,8 +137,10 @@ class SourceSettings(Section):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         self._check_names()
-        if self.kind == "rest":
+        if self.kind == "rest" and self.url:
             self._check_rest()
+        if self.history and self.url and not self.history.before:
+            raise ValueError("history.before is required: the first day that the API serves")
         if self.url and self.auth.type != "none" and not (self.client_secret or self.secret_id):
             login = self.kind == "rest" and self.auth.type == "basic" and self.client_id
             if not login:  # some APIs take their key as the user name, with no password
@@ -240,17 +150,20 @@ class SourceSettings(Section):
         return self
 
     def _check_names(self) -> None:
-        _refuse_unknown(self.fields, _by_name(schema.ORDER) | CUSTOMER_FIELDS, "fields")
+        refuse_unknown(self.fields, by_name(schema.ORDER) | CUSTOMER_FIELDS, "fields")
         for key, section, known in (
-            ("lines", self.lines, _by_name(schema.LINE)),
+            ("lines", self.lines, by_name(schema.LINE)),
             ("refunds", self.refunds, REFUND_FIELDS),
             ("refunds.lines", self.refunds and self.refunds.lines, REFUND_LINE_FIELDS),
-            ("catalogue", self.catalogue, _by_name(schema.PRODUCT)),
+            ("catalogue", self.catalogue, by_name(schema.PRODUCT)),
         ):
-            _refuse_unknown(section.fields if section else {}, known, f"{key}.fields")
+            refuse_unknown(section.fields if section else {}, known, f"{key}.fields")
+        if self.history:
+            every = [*OF_ORDERS, *OF_LINES, *self.extra_fields, *self.extra_line_fields]
+            refuse_unknown(self.history.given, every, "history.fields")
         ours = schema.staged_files(schema.ORDER, schema.LINE)
-        of_orders = [*_by_name(ours["orders"]), *CUSTOMER_FIELDS, "customer", "lines", "refunds"]
-        of_lines = [*_by_name(ours["order_lines"]), schema.ORDER_DAY.name]
+        of_orders = [*by_name(ours["orders"]), *CUSTOMER_FIELDS, "customer", "lines", "refunds"]
+        of_lines = [*by_name(ours["order_lines"]), schema.ORDER_DAY.name]
         for key, names, taken in (
             ("extra_fields", self.extra_fields, of_orders),
             ("lines.extra_fields", self.extra_line_fields, of_lines),
@@ -271,6 +184,25 @@ class SourceSettings(Section):
         if not ("total" in self.fields or "subtotal" in self.fields or self.lines):
             raise ValueError("fields.total is required, unless lines are mapped")
 
+    def of_history(self, shops_zone: str) -> "SourceSettings":
+        """The settings by which the history's records are mapped."""
+        history = self.history
+        assert history
+        extra, extra_of_lines = (
+            history.rules(by_name(extra_columns(rules)))
+            for rules in (self.extra_fields, self.extra_line_fields)
+        )
+        lines = Lines(optional=True, fields=history.rules(OF_LINES), extra_fields=extra_of_lines)
+        return SourceSettings.model_construct(
+            kind="rest",
+            window=Window(created_since="since", created_before="before"),
+            timezone=history.timezone or shops_zone,
+            fields=history.rules(OF_ORDERS),
+            extra_fields=extra,
+            lines=lines,
+            statuses=self.statuses | history.all_statuses,
+        )
+
     @property
     def has_lines(self) -> bool:
         return self.kind == "orders_api" or self.lines is not None
@@ -281,11 +213,11 @@ class SourceSettings(Section):
 
     @property
     def order_columns(self) -> tuple[schema.Column, ...]:
-        return (*schema.ORDER, *_extra_columns(self.extra_fields))
+        return (*schema.ORDER, *extra_columns(self.extra_fields))
 
     @property
     def line_columns(self) -> tuple[schema.Column, ...]:
-        return (*schema.LINE, *_extra_columns(self.extra_line_fields))
+        return (*schema.LINE, *extra_columns(self.extra_line_fields))
 
     @property
     def staged_files(self) -> dict[str, tuple[schema.Column, ...]]:

@@ -70,6 +70,8 @@ def sample(records: Sequence[T]) -> list[T]:
 
 
 class Source(ABC):
+    is_history = False
+    also_reads: tuple[str, ...] = ()  # paths of a record that the money needs, beside the map's
     misreads_zones = True  # it might: nothing but the settings says how it reads a window
     heeds_its_filter: bool | None = None  # on change time; found out when there is doubt
 
@@ -96,6 +98,10 @@ class Source(ABC):
     @abstractmethod
     def orders(self, body: bytes) -> list[Any]:
         """A stored page's records, as the source shapes them."""
+
+    @abstractmethod
+    def stored_records(self, body: bytes) -> tuple[Any, list[dict[str, Any]]]:
+        """A stored page as a document, and the orders within it just as they were sent."""
 
     def catalogue(self) -> Iterator[Page]:
         return iter(())

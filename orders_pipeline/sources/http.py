@@ -93,6 +93,10 @@ class Api:
         self._client.close()
 
     def request(self, method: str, target: str, **options: Any) -> httpx.Request:
+        if not self.settings.url:
+            raise Problem(
+                Cause.SETUP, "source.url is not set, so only the history's days can be loaded"
+            )
         if "://" not in target:
             target = f"{self.settings.url}/{target.lstrip('/')}" if target else str(self.base)
         params = options.pop("params", {})

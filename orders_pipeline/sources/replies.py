@@ -75,11 +75,11 @@ def skimmer(paths: frozenset[str], closed: frozenset[str] = frozenset()) -> Deco
     It gives up on an object at one of the `closed` paths that has any other key.
     """
     return msgspec.json.Decoder(
-        _shape((), [*map(_steps, paths)], {*map(_steps, closed)}), float_hook=Fraction
+        _shape((), [*map(steps_of, paths)], {*map(steps_of, closed)}), float_hook=Fraction
     )
 
 
-def _steps(path: str) -> Steps:
+def steps_of(path: str) -> Steps:
     return tuple(filter(None, path.replace("[]", ".[].").split(".")))
 
 

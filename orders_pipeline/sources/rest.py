@@ -78,6 +78,10 @@ class RestSource(Source):
             return []
         return self._orders_in(self._skim(body, self.mapper.paths, closed=self.mapper.watched))
 
+    def stored_records(self, body: bytes) -> tuple[Any, list[dict[str, Any]]]:
+        document = decode(body)
+        return document, [record for record in self._orders_in(document) if type(record) is dict]
+
     def _orders_in(self, document: Any) -> list[Any]:
         # Some APIs answer a bare {} when nothing matches.
         return records_at(document, self.settings.records) if document != {} else []

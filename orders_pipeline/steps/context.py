@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,9 @@ from orders_pipeline.dbt.graph import Graph, Node
 from orders_pipeline.dbt.project import Project
 from orders_pipeline.dbt.results import Result
 from orders_pipeline.errors import Problem
+from orders_pipeline.history import History
 from orders_pipeline.lake import Lake, batches, open_lake
+from orders_pipeline.privacy.filter import Filter
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Source, connected_source
 from orders_pipeline.step_names import STEPS
@@ -47,6 +49,25 @@ class Context:
     @cached_property
     def warehouse(self) -> Warehouse:
         return open_warehouse(self.settings, self.say)
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.settings, self.warehouse, self.lake)
+
+    @cached_property
+    def privacy(self) -> Filter:
+        return Filter.of(self.settings, self.lake)
+
+    def with_lake(self, lake: Lake) -> "Context":
+        """For fetching and staging aside. It keeps the same people out."""
+        trial = replace(self, batch_ids={}, say=lambda _: None)
+        trial.lake, trial.warehouse, trial.privacy = lake, self.warehouse, self.privacy
+        if self.settings.source.history:
+            trial.history = self.history
+        return trial
+
+    def source_of(self, day: date, api: Source) -> Source:
+        return self.history if self.settings.is_history(day) else api
 
     @cached_property
     def tables(self) -> Tables:

@@ -1,14 +1,15 @@
 """Questions to the ledger: `ops.batches` holds verdicts, and `ops.loads` what was published."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, datetime
 
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake.base import Lost
 from orders_pipeline.steps.outcome import Outcome, out_of_order
-from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse import Session, totals
 from orders_pipeline.warehouse.base import Row
 from orders_pipeline.warehouse.tables import TOUCHED_DAYS
+from orders_pipeline.warehouse.totals import Totals
 
 PASSED, BLOCKED = "passed", "blocked"
 RECORDS_PER_TRANSACTION = 500_000
@@ -58,6 +59,13 @@ def next_sequence(db: Session) -> int:
 def touch(db: Session, days: Iterable[date], sequence: int, stamp: Row) -> None:
     """The report and the export then write these days again."""
     db.insert(TOUCHED_DAYS, [{"load_seq": sequence, "order_day": d, **stamp} for d in sorted(days)])
+
+
+def amend(db: Session, days: Mapping[date, Totals], sequence: int) -> None:
+    """New totals that no load has brought. They reach the lake with the last load's record."""
+    totals.record(db, days, sequence)
+    last = db.value("select max(_batch_id) from {ops}.loads")
+    db.run("update {ops}.loads set load_seq = {n} where _batch_id = {id}", n=sequence, id=last)
 
 
 def blocked_days(db: Session) -> dict[date, str]:

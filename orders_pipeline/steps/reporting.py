@@ -6,23 +6,26 @@ from orders_pipeline.dbt.graph import Node
 from orders_pipeline.dbt.parsing import digest
 from orders_pipeline.dbt.results import raise_first_error
 from orders_pipeline.errors import Cause, Problem
-from orders_pipeline.steps import ledger
+from orders_pipeline.steps import ledger, unite
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.outcome import Outcome
 from orders_pipeline.warehouse import Session
-from orders_pipeline.warehouse.base import quote
 from orders_pipeline.warehouse.meta import REPORTING_SCHEMA, REPORTING_VIEWS, read_meta, set_meta
-
-SETTING = "set schemas.reporting (ORDERS_SCHEMAS__REPORTING) to another name"
 
 
 def reporting(context: Context, days: list[date]) -> Outcome:
     outcome, models = Outcome(), context.graph.models("reporting")
     with context.ready_warehouse.reading() as db:
         days = ledger.only_published(db, days, outcome)
-        outdated = _outdated(context, db, models)
-    if outdated and (days or not outcome.failed):
-        _build(context, outdated, days)
+        is_outdated = not _is_current(context, db, models)
+        is_divided = context.settings.is_one_of_several and not unite.is_current(context, db)
+    if outcome.failed and not days:
+        return outcome
+    if is_outdated:
+        _build(context, days)
+    if context.settings.is_one_of_several and (is_outdated or is_divided):
+        _build_for_the_others(context)
+        unite.unite(context)
     outcome.done = {day: {model.id: {} for model in models} for day in days}
     return outcome
 
@@ -32,55 +35,45 @@ def _version(context: Context) -> str:
     return digest(context.dbt.core_digest, code, context.dbt.variables())
 
 
-def _outdated(context: Context, db: Session, models: list[Node]) -> list[Node]:
+def _is_current(context: Context, db: Session, models: list[Node]) -> bool:
     """A project may have made tables of some. Replacing one drops the views on it."""
-    present = {(schema, name) for schema, name, _ in _relations(db, models)}
+    present = unite.comments(db, {model.schema for model in models})
     is_whole = all(
         (m.schema, m.alias) in present and m.config.materialized == "view" for m in models
     )
-    return [] if is_whole and read_meta(db).get(REPORTING_VIEWS) == _version(context) else models
+    return is_whole and read_meta(db).get(REPORTING_VIEWS) == _version(context)
 
 
-def _relations(db: Session, models: list[Node]) -> list[tuple[str, str, str | None]]:
-    return db.tuples(
-        """select nspname, relname, description from pg_catalog.pg_class
-        join pg_catalog.pg_namespace on pg_namespace.oid = relnamespace
-        left join pg_catalog.pg_description on objoid = pg_class.oid and objsubid = 0
-        where nspname in {schemas}""",
-        schemas={model.schema for model in models},
-    )
-
-
-def _build(context: Context, models: list[Node], days: list[date]) -> None:
-    with context.warehouse.writing() as db:
+def _build(context: Context, days: list[date]) -> None:
+    with context.ready_warehouse.writing() as db:
         claim(context, db)
     with context.warehouse.writing() as db:
         try:
-            raise_first_error(context.build(models, days=days))
+            raise_first_error(context.build(context.graph.models("reporting"), days=days))
         except Problem as problem:
             if "permission denied" not in str(problem):
                 raise
-            raise Problem(Cause.REPORTING, f"{problem}; grant that, or {SETTING}") from None
+            raise Problem(Cause.REPORTING, f"{problem}; grant that, or {unite.SETTING}") from None
         set_meta(db, {REPORTING_VIEWS: _version(context)})
+
+
+def _build_for_the_others(context: Context) -> None:
+    """A shop that has not run yet gets its empty tables. To leave one out would be a wrong sum."""
+    with context.warehouse.reading() as db:
+        waiting = unite.shops_without_views(context, db)
+    for shop in waiting:
+        try:
+            _build(Context(shop, context.run_id, context.clock, context.say), [])
+        except Problem as problem:
+            message = f"the views of the shop {shop.shop} cannot be built: {problem}"
+            raise Problem(Cause.REPORTING, message, transient=problem.transient) from None
 
 
 def claim(context: Context, db: Session) -> None:
     """dbt would replace anybody's table. Ours are known by `ops.meta`, or else by their comment."""
-    schemas, models = context.settings.schemas, context.graph.models("reporting")
-    if read_meta(db).get(REPORTING_SCHEMA) != schemas.reporting:
-        wanted = {(model.schema, model.alias) for model in models}
-        for schema, name, comment in _relations(db, models):
-            if (schema, name) in wanted and f"from the schema {schemas.marts}." not in (
-                comment or ""
-            ):
-                message = f"{schema}.{name} exists and was not created by this pipeline"
-                raise Problem(Cause.REPORTING, f"{message}; {SETTING}")
-        set_meta(db, {REPORTING_SCHEMA: schemas.reporting})
-    if schemas.reporting not in db.column("select nspname from pg_catalog.pg_namespace"):
-        try:
-            db.run("create schema {name}", name=quote(schemas.reporting))
-        except Problem as problem:
-            if problem.transient:
-                raise
-            message = f"the schema {schemas.reporting} cannot be created ({problem})"
-            raise Problem(Cause.REPORTING, f"{message}; have it created, or {SETTING}") from None
+    schema, models = context.settings.schemas.reporting, context.graph.models("reporting")
+    if read_meta(db).get(REPORTING_SCHEMA) != schema:
+        found = unite.comments(db, {model.schema for model in models})
+        unite.refuse_others(found, {(m.schema, m.alias) for m in models}, [context.settings])
+        set_meta(db, {REPORTING_SCHEMA: schema})
+    unite.make_schema(db, schema)

@@ -1,7 +1,7 @@
 """What the pipeline asks of an engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -204,6 +204,23 @@ class Warehouse(ABC):
 
     def give_way_to_readers(self, db: Session) -> None:  # noqa: B027
         """Before changing a table's columns: fail soon, rather than queue behind a reader."""
+
+    def lock_shared_views(self, db: Session) -> None:  # noqa: B027
+        """Until the commit, on engines where two sessions could replace the same view at once."""
+
+    def replace_view(
+        self, db: Session, name: Sql, query: Sql, comment: str, columns: Mapping[str, str]
+    ) -> None:
+        db.run("create or replace view {name} as {query}", name=name, query=query)
+        db.run("comment on view {name} is {text}", name=name, text=comment)
+        comments = (
+            db.sql(
+                "comment on column {name}.{column} is {text}", name=name, column=quote(c), text=t
+            )
+            for c, t in columns.items()
+        )
+        if statements := "; ".join(comments):
+            db.run(Sql(statements))
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """Run something that opens its own connection, waiting where the engine would not."""

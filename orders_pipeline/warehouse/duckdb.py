@@ -70,6 +70,16 @@ class DuckDbSession(Session):
         self.connection = self.connection or self._connect()
         self.connection.register(name, table)
 
+    def arrow(self, template: str, /, **values: Any) -> Any:
+        self.connection = self.connection or self._connect()
+        try:
+            return self.connection.sql(self.sql(template, **values)).to_arrow_table()
+        except (duckdb.Error, OSError) as error:  # the other lines quote the data
+            said = [
+                line for line in str(error).splitlines() if line and "Original Line" not in line
+            ]
+            raise Problem(self._cause, " ".join(said[:2])[:300]) from None
+
     def sibling(self) -> "DuckDbSession":
         """A session for another thread, with temporary tables of its own."""
         assert self.connection
@@ -92,19 +102,17 @@ def scratch_folder(settings: Settings) -> Iterator[Path]:
         raise Problem(Cause.LAKE, message, transient=True) from None
 
 
+def memory_engine(settings: Settings, spills_to: Path | None = None) -> DuckDbSession:
+    config = {**CONFIG, "temp_directory": str(spills_to or "")}
+    return DuckDbSession(
+        settings, lambda: duckdb.connect(config=config).execute(SESSION), Cause.LAKE
+    )
+
+
 @contextmanager
 def scratch_engine(settings: Settings) -> Iterator[tuple[DuckDbSession, Path]]:
-    with scratch_folder(settings) as folder:
-
-        def connect() -> duckdb.DuckDBPyConnection:
-            connection = duckdb.connect(config={**CONFIG, "temp_directory": str(folder)})
-            return connection.execute(SESSION)
-
-        db = DuckDbSession(settings, connect, Cause.LAKE)
-        try:
-            yield db, folder
-        finally:
-            db.close()
+    with scratch_folder(settings) as folder, closing(memory_engine(settings, folder)) as db:
+        yield db, folder
 
 
 def stamped_rows(db: Session, columns: list[Column], paths: list[Path], stamp: list[Any]) -> Sql:

@@ -19,6 +19,7 @@ NEW_TABLES_IN_2 = (
     "held_order_lines",
     "published_quarantine",
     "restatements",
+    "today_orders",
     *(
         f"{prefix}{name}"
         for prefix in ("", "fct_", "held_", "deleted_")

@@ -30,6 +30,7 @@ from orders_pipeline.warehouse.tables import Table
 # SQLSTATE classes that a retry cannot mend: data, constraints, login, database, syntax or rights.
 LASTING = ("22", "23", "28", "3D", "3F", "42", "25")
 LOCK_PATIENCE = "15s"  # a change of columns that waits makes every later reader wait too
+SHARED_VIEWS_LOCK = 0x7265706F7274
 DBT_USER = "DBT_WAREHOUSE_USER"
 DBT_PASSWORD = "DBT_ENV_SECRET_PASSWORD"  # dbt hides variables with this prefix from its logs
 DBT_KEYS = ("host", "dbname", "sslmode", "sslrootcert", "sslcert", "sslkey")
@@ -191,6 +192,10 @@ class Postgres(Warehouse):
 
     def give_way_to_readers(self, db: Session) -> None:
         db.run(Sql(f"set local lock_timeout = '{LOCK_PATIENCE}'"))
+
+    def lock_shared_views(self, db: Session) -> None:
+        db.run("select pg_advisory_xact_lock({key})", key=SHARED_VIEWS_LOCK)
+        self.give_way_to_readers(db)
 
     def create_statements(self, db: Session, table: Table) -> list[str]:
         indexes = [(table.key, table.unique), (table.scanned_by, False)]

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -107,6 +107,15 @@ class Redshift(Postgres):
 
     def give_way_to_readers(self, db: Session) -> None:
         """Redshift has no lock timeout."""
+
+    def lock_shared_views(self, db: Session) -> None:
+        """It has no such lock. Of two sessions that collide, it aborts one, which is retried."""
+
+    def replace_view(
+        self, db: Session, name: Sql, query: Sql, comment: str, columns: Mapping[str, str]
+    ) -> None:
+        """Late-binding, as the views below it are. Such a view takes no comments on columns."""
+        super().replace_view(db, name, Sql(f"{query} with no schema binding"), comment, {})
 
     def create_statements(self, db: Session, table: Table) -> list[str]:
         (create,) = Warehouse.create_statements(self, db, table)

@@ -135,6 +135,7 @@ RESTATEMENTS = Table(
     )
     + LOAD_STAMP,
 )
+TODAY = Table("ops", "today_orders", (*schema.ORDER, schema.CUSTOMER_ID, ORDER_DAY, *LOAD_STAMP))
 KNOWN_COLUMNS = Table("ops", "known_columns", _columns(table_name=128, column_name=128))
 TOUCHED_DAYS = Table(
     "ops", "touched_days", _columns(load_seq="integer", order_day="date") + LOAD_STAMP
@@ -286,7 +287,7 @@ class Tables:
             *(RUN_METRICS, STEP_METRICS, INCIDENT_METRICS, METRICS),
             *(*self.staged.values(), *self.marts),
             *(table for shelf in self.shelves[1:] for table in shelf.parts.values()),
-            *(KNOWN_COLUMNS, DAYS, UNRESOLVED, RESTATEMENTS, self.published_quarantine),
+            *(KNOWN_COLUMNS, DAYS, UNRESOLVED, RESTATEMENTS, TODAY, self.published_quarantine),
         )
         self.by_place = {(getattr(settings.schemas, t.role), t.name): t for t in self.all}
 

@@ -48,4 +48,4 @@ def test_it_shows_sales_and_the_state_of_each_day_and_nobodys_details(pipeline, 
 def test_an_empty_shop_gets_a_page_that_says_so(pipeline, page):
     assert "No day is published yet" in opened(pipeline, page)
     pipeline.run()
-    assert "has no sales" in opened(pipeline, page)
+    assert "There are no sales" in opened(pipeline, page)

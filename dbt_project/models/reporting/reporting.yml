@@ -5,7 +5,7 @@ models:
     description: >
       One row per order on a published day, whatever its status. Sum `net`, not `total`.
       Built from the schema {{ var('marts_schema', 'marts') }}.
-    columns:
+    columns: &columns_of_orders
       - &shop {name: shop, data_type: varchar, description: "`main` for a single shop."}
       - &order_id {name: order_id, data_type: varchar, description: "The shop's id of the order."}
       - &order_day {name: order_day, data_type: date, description: "The day the order was placed, in the shop's zone."}
@@ -24,6 +24,23 @@ models:
       - {name: net, data_type: "decimal(38,4)", description: "total - refunded for a sale, else 0."}
       - &customer_id {name: customer_id, data_type: varchar, description: "Null for a guest."}
       - &is_new_customer {name: is_new_customer, data_type: boolean, description: "The customer's first sale in the warehouse. Null for a guest."}
+
+  - name: reporting_orders_today
+    config: {alias: orders_today}
+    description: >
+      One row per order of a day that is not published yet, as of `today_refreshed`. Provisional:
+      it has passed no gate.
+      Built from the schema {{ var('marts_schema', 'marts') }}.
+    columns: *columns_of_orders
+
+  - name: reporting_today_refreshed
+    config: {alias: today_refreshed}
+    description: >
+      One row per shop.
+      Built from the schema {{ var('marts_schema', 'marts') }}.
+    columns:
+      - *shop
+      - {name: refreshed_at, data_type: timestamp, description: "When orders_today was, in UTC; null if never."}
 
   - name: reporting_order_lines
     config: {alias: order_lines}

@@ -26,7 +26,7 @@ def published_days(context: Context) -> set[date]:
 def reconcile(
     context: Context, source: Source, days: list[date], deep: bool
 ) -> list[DayComparison]:
-    if not source.filters_created:
+    if not all(context.source_of(day, source).filters_created for day in days):
         raise UsageError("reconcile needs source.window.created_since and created_before")
     published = published_days(context)
     with context.warehouse.reading() as db:
@@ -45,9 +45,10 @@ def reconcile(
         start, end = bounds(day, context.settings.zone)
         result = DayComparison(day, day in published, counts.get(day, 0))
         result.quarantined = result.unresolved = unresolved.get(day, 0)
-        result.out_of_reach = bool(source.out_of_reach(start, context.clock()))
+        own = context.source_of(day, source)
+        result.out_of_reach = bool(own.out_of_reach(start, context.clock()))
         if not (deep or result.out_of_reach):
-            result.source_count = source.count(Window(created_since=start, created_before=end))
+            result.source_count = own.count(Window(created_since=start, created_before=end))
         return result
 
     outcome = Outcome()
@@ -73,7 +74,9 @@ def in_rotation(
     last = recall(instance, settings, "rotation") or ""
     budget = source.api.requests + settings.reconcile.rotation_requests
     for day in sorted(days, key=lambda day: (str(day) <= last, day)):
-        if source.out_of_reach(bounds(day, settings.zone)[0], context.clock()):
+        start = bounds(day, settings.zone)[0]
+        # A history does not change by itself, and the API is not asked about its days.
+        if settings.is_history(day) or source.out_of_reach(start, context.clock()):
             continue
         if results and source.api.requests >= budget:
             break

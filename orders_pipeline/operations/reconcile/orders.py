@@ -5,7 +5,6 @@ The source's side is fetched and typed as a run would, in a throwaway lake.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -20,12 +19,13 @@ from orders_pipeline.sources import Source
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.extract import fetch_days
 from orders_pipeline.steps.gate.overrides import QUARANTINED, Accepted
-from orders_pipeline.steps.stage import stage_days
+from orders_pipeline.steps.stage import stage_days, staged_tables
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.adjustments import UNDATED
 from orders_pipeline.warehouse.base import names
 from orders_pipeline.warehouse.contents import contents
 from orders_pipeline.warehouse.duckdb import scratch_engine
+from orders_pipeline.warehouse.tables import UNRESOLVED
 
 ORDERS_NAMED = 100
 ORDER_FACTS = (*schema.ORDER, schema.CUSTOMER_ID)
@@ -47,11 +47,32 @@ DETAILS = [
 
 @contextmanager
 def _both_sides(context: Context, source: Source, day: date) -> Iterator[Session]:
-    """Yields a session with the tables `source` and `facts`, and the staged files as views."""
+    """Yields a session with the tables `source` and `facts`, and the staged files as tables."""
     with scratch_engine(context.settings) as (scratch, folder):
         _read_source(context, source, day, scratch, folder)
         _read_facts(context, day, scratch, folder)
+        if context.settings.is_history(day):
+            _leave_out_what_the_api_gave(context, day, scratch)
         yield scratch
+
+
+def _leave_out_what_the_api_gave(context: Context, day: date, scratch: Session) -> None:
+    listed = scratch.column("select order_id from source union select order_id from quarantine")
+    with context.warehouse.reading() as db:
+        given = [
+            order_id
+            for table in (*(shelf.orders for shelf in context.tables.shelves), UNRESOLVED)
+            for order_id in db.column(
+                """select order_id from {table}
+                where (order_day = {day} or order_id in {listed}) and not {from_history}""",
+                table=db.name(table),
+                day=day,
+                listed=listed,
+                from_history=Sql(rules.from_history()),
+            )
+        ]
+    for side in ("source", "facts", "quarantine"):
+        scratch.run(f"delete from {side} where order_id in {{ids}}", ids=given)
 
 
 def share_that_matches(context: Context, source: Source, day: date) -> tuple[int, int]:
@@ -154,22 +175,15 @@ def _left_out_on_purpose(db: Session, scratch: Session, day: date) -> set[str]:
 def _read_source(
     context: Context, source: Source, day: date, scratch: Session, folder: Path
 ) -> None:
-    trial = replace(context, batch_ids={}, say=lambda _: None)
-    trial.lake, trial.warehouse = FolderLake(folder), context.warehouse
+    trial = context.with_lake(FolderLake(folder))
     fetch_days(trial, [day], source, only_placed=True).raise_any()
     stage_days(trial, [day]).raise_any()
     batch = batches.read_staged(trial.lake, trial.batch_id(day))
     if not batch:
         raise Problem(Cause.LAKE, f"the scratch copy of {day} vanished")
-    for kind, columns in context.settings.source.staged_files.items():
-        paths = ", ".join(scratch.literal(folder / file.key) for file in batch.files[kind])
-        nothing = (
-            ", ".join(f'cast(null as {c.sql_type}) as "{c.name}"' for c in columns) + " limit 0"
-        )
-        rows = f"* from read_parquet([{paths}], hive_partitioning = 0)" if paths else nothing
-        if kind == "quarantine":  # an inclusive window brings the next day's first order
-            rows = f"* from (select {rows}) where coalesce(order_day = date '{day}', true)"
-        scratch.run(Sql(f"create temp view {kind} as select {rows}"))
+    staged_tables(context.settings, scratch, folder, batch)
+    # An inclusive window brings the next day's first order.
+    scratch.run("delete from quarantine where order_day <> {day}", day=day)
     scratch.temp(
         "source",
         f"""select * from (

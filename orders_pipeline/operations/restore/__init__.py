@@ -11,9 +11,11 @@ from orders_pipeline.errors import Problem
 from orders_pipeline.lake import ledger as lake_ledger
 from orders_pipeline.operations import damage
 from orders_pipeline.operations.damage import Damage
+from orders_pipeline.operations.erase.tables import blank
 from orders_pipeline.operations.restore import files, history
 from orders_pipeline.operations.restore.history import History
 from orders_pipeline.operations.restore.replay import Job, replay
+from orders_pipeline.privacy.erasures import Person
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.export import export, exported_days
@@ -48,6 +50,8 @@ def restore(context: Context, dry_run: bool = False) -> Restored:
         rebuilt = replay(context, published, job, files.gather(context, published, job))
         restored.days |= rebuilt & published.published_days
     with context.warehouse.writing() as db:
+        if erased := context.privacy.order_ids:  # an old snapshot may have brought them back
+            blank(context.tables, db, Person(order_ids=set(erased)))
         _mend_the_lakes_record(context, db, published)
         restored.lost = ledger.lost_days(db)
         sound = ledger.published_days(db) - restored.lost

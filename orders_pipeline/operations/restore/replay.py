@@ -10,7 +10,7 @@ from orders_pipeline.steps import ledger, raw
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.load import plan, unresolved, write
 from orders_pipeline.steps.transform import build_models
-from orders_pipeline.warehouse import Session, totals
+from orders_pipeline.warehouse import Session, Sql, totals
 from orders_pipeline.warehouse.meta import RESTORING, VIEWS, set_meta
 
 
@@ -111,10 +111,7 @@ def _check_totals(
     if wrong := {day for day in differing.keys() & has_totals if "facts" in differing[day]}:
         raise Mismatch(wrong)
     if changed := differing.keys() | (history.published_days & days - has_totals):
-        sequence = ledger.next_sequence(db)
-        totals.record(db, {day: found[day] for day in changed}, sequence)
-        renumber = "update {ops}.loads set load_seq = {sequence} where _batch_id = {id}"
-        db.run(renumber, sequence=sequence, id=max(history.loads, default=""))  # to reach the lake
+        ledger.amend(db, {day: found[day] for day in changed}, ledger.next_sequence(db))
 
 
 def _rebuild_dimensions(context: Context, db: Session, files: Files, is_whole: bool) -> None:
@@ -125,5 +122,6 @@ def _rebuild_dimensions(context: Context, db: Session, files: Files, is_whole: b
     db.run("delete from {raw}.products")
     raw.append(context, db, "products", files.catalogues)
     write.dimensions(context.tables, db, files.ids, context.stamp())
+    write.forget_customers(context.tables, db, Sql("true"))
     db.run("delete from {raw}.products")
     raw.take_newest_catalogue(context, db, files.catalogues)

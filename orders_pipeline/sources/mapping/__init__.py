@@ -4,7 +4,7 @@ Every source goes this way. `entities` says what to read, `reading` reads one co
 `values` one time or amount. Nothing is judged here: the stage step types and completes it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import accumulate, chain, compress
@@ -98,7 +98,10 @@ class Mapper:
     @property
     def paths(self) -> list[str]:
         """All that `map_orders` reads."""
-        return [*_paths(self.orders), *self._undeclared]
+        return [*self.paths_of(lambda _: True), *self._undeclared]
+
+    def paths_of(self, is_wanted: Callable[[Field], bool]) -> list[str]:
+        return _paths(self.orders, is_wanted)
 
     @property
     def watched(self) -> dict[str, str]:
@@ -191,12 +194,12 @@ class Mapper:
             page.keys |= _presence([n for n in names if "." not in n], objects, prefix)
 
 
-def _paths(entity: Entity) -> list[str]:
-    places = [place for each in entity.fields for place in each.rule.places]
+def _paths(entity: Entity, is_wanted: Callable[[Field], bool]) -> list[str]:
+    places = [place for each in entity.fields if is_wanted(each) for place in each.rule.places]
     places += [entity.items.skip_if] if entity.items and entity.items.skip_if else []
     paths = [path for place in places for path in paths_of(place)]
-    paths += [path for child in entity.children if child.items for path in _paths(child)]
-    return [f"{entity.items.path}[].{path}" for path in paths or [""]] if entity.items else paths
+    paths += [path for child in entity.children if child.items for path in _paths(child, is_wanted)]
+    return [f"{entity.items.path}[].{path}" for path in paths or ["id"]] if entity.items else paths
 
 
 def _presence(names: list[str], objects: list[Any], prefix: str = "") -> Keys:

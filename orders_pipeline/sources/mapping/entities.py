@@ -1,20 +1,21 @@
 """What is read from each record: the settings' rules, and for the Orders API our own names."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo
 
 from orders_pipeline import schema
 from orders_pipeline.schema import Column
-from orders_pipeline.settings.source import (
+from orders_pipeline.settings.fields import (
     CUSTOMER_FIELDS,
     REFUND_FIELDS,
     REFUND_LINE_FIELDS,
     FieldRule,
     Items,
     Rules,
-    SourceSettings,
+    by_name,
 )
+from orders_pipeline.settings.source import SourceSettings
 from orders_pipeline.sources.mapping.reading import Field
 
 UNMAPPED = FieldRule(optional=True)
@@ -32,10 +33,6 @@ class Entity:
     children: tuple["Entity", ...] = ()
     numbered: Column | None = None  # a row that lacks this id has its position instead
     is_native: bool = False
-
-
-def _named(columns: Iterable[Column]) -> dict[str, Column]:
-    return {column.name: column for column in columns}
 
 
 def _with_paths(extra: Rules) -> Rules:
@@ -57,11 +54,16 @@ class Entities:
     def _fields(
         self, prefix: str, columns: Mapping[str, Column], rules: Rules, is_native: bool
     ) -> list[Field]:
+        extra = {"": self.settings.extra_fields, "lines.": self.settings.extra_line_fields}.get(
+            prefix, {}
+        )
         zone = ZoneInfo(self.settings.timezone) if self.settings.timezone else None
         return [
             Field(prefix + name, column, FieldRule(path=name), is_native=True)
             if is_native and name not in rules
-            else Field(prefix + name, column, rules.get(name, UNMAPPED), zone)
+            else Field(
+                prefix + name, column, rules.get(name, UNMAPPED), zone, is_extra=name in extra
+            )
             for name, column in columns.items()
         ]
 
@@ -77,8 +79,8 @@ class Entities:
     def orders(self) -> Entity:
         settings, refunds = self.settings, self.settings.refunds
         rules = self._zeros() | settings.fields | _with_paths(settings.extra_fields)
-        fields = self._fields("", _named(settings.order_columns), rules, self._is_native)
-        line_columns, extra = _named(settings.line_columns), settings.extra_line_fields
+        fields = self._fields("", by_name(settings.order_columns), rules, self._is_native)
+        line_columns, extra = by_name(settings.line_columns), settings.extra_line_fields
         lines = self._list("order_lines", "lines", settings.lines, line_columns, extra)
         adjustments = self._list("adjustments", "refunds", refunds, REFUND_FIELDS, {})
         their_lines = self._list(
@@ -111,4 +113,4 @@ class Entities:
 
     def products(self) -> Entity:
         rules = self.settings.catalogue.fields if self.settings.catalogue else {}
-        return Entity("products", self._fields("", _named(schema.PRODUCT), rules, not rules))
+        return Entity("products", self._fields("", by_name(schema.PRODUCT), rules, not rules))

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orders_pipeline.schema import TIME, Column
-from orders_pipeline.settings.source import FieldRule, Place
+from orders_pipeline.settings.fields import FieldRule, Place
 from orders_pipeline.sources.mapping import values as single
 from orders_pipeline.sources.replies import ABSENT, column_at, flattened
 
@@ -28,11 +28,16 @@ class Reading:
     nested: list[int] = field(default_factory=list)  # the rows with a list or an object there
 
 
+def storable(text: str) -> str:
+    """Without half characters. By the NUL left beside each, typing knows a key for broken."""
+    return _HALF_CHARACTER.sub("\0\ufffd", text)
+
+
 def text_array(texts: list[str | None]) -> pa.Array:
     try:
         return pa.array(texts, TEXT)
-    except UnicodeError:  # with a NUL beside it, typing treats a key that held one as broken
-        return text_array([text and _HALF_CHARACTER.sub("\0\ufffd", text) for text in texts])
+    except UnicodeError:
+        return text_array([text and storable(text) for text in texts])
 
 
 def for_each_distinct(texts: pa.Array, change: Callable[[str], str]) -> pa.Array:
@@ -98,6 +103,7 @@ class Field:
     rule: FieldRule
     zone: ZoneInfo | None = None
     is_native: bool = False  # it has our name and form already, and is taken to the letter
+    is_extra: bool = False
 
     @property
     def may_be_absent(self) -> bool:
@@ -125,7 +131,7 @@ class Field:
         with suppress(pa.ArrowException, UnicodeError, OverflowError):
             if kind is int and set(map(type, values)) == {int}:
                 return Reading(pa.array(values, pa.int64()).cast(TEXT))
-            if not self._has_separators:
+            if not self.has_separators:
                 return Reading(pa.array(values, TEXT))
         absent = values.count(ABSENT)
         reading = Reading(pa.nulls(len(values), TEXT), 0 if self.may_be_absent else absent)
@@ -147,11 +153,11 @@ class Field:
         return [_first(incomplete, *values) for values in zip(*choices, strict=True)]
 
     @property
-    def _has_separators(self) -> bool:
+    def has_separators(self) -> bool:
         return bool(self.rule.thousands) or self.rule.decimal != "."
 
     def _text(self, value: Any) -> Any:
-        if type(value) is str and self._has_separators:
+        if type(value) is str and self.has_separators:
             return single.without_separators(value, self.rule.thousands, self.rule.decimal)
         if type(value) is not list or self.is_native:
             return as_text(value)

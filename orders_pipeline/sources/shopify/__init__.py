@@ -37,6 +37,11 @@ def query(name: str, without: frozenset[str] = frozenset()) -> str:
 
 class Shopify(Source):
     misreads_zones = False
+    also_reads = (
+        *("id", "test", "cancelledAt", "taxesIncluded", "lineItems", "agreements"),
+        *(f"total{name}Set" for name in ("Discounts", "Tax", "ShippingPrice", "TipReceived")),
+        *("totalPriceSet", "currentTotalPriceSet", "totalRefundedSet"),
+    )
     _denied: frozenset[str] = frozenset()
 
     def _pages(self, window: Window) -> Iterator[Page]:
@@ -64,6 +69,10 @@ class Shopify(Source):
                 order["agreements"]["nodes"] = list(agreements[order["id"]].values())
             book(order)
         return orders
+
+    def stored_records(self, body: bytes) -> tuple[Any, list[dict[str, Any]]]:
+        replies = decode(body)
+        return replies, records_at(replies[0], "data.orders.nodes")
 
     def zone(self) -> str | None:
         return str(self._ask("Zone")[1]["shop"]["ianaTimezone"])

@@ -17,10 +17,13 @@ from orders_pipeline.sources.woocommerce import records, site
 
 T = TypeVar("T")
 API_ROOT, AT_A_TIME, HOUR = "/wp-json", 100, timedelta(hours=1)
+# Without `reason`, which is free text about the customer.
+OF_REFUNDS = "id,date_created_gmt,meta_data,line_items,tax_lines,shipping_lines,fee_lines"
 REFERENCES = skimmer(frozenset(["[].id", "[].parent_id", "[].refunds[].id"]))
 
 
 class WooCommerce(RestSource):
+    also_reads = ("parent_id", "coupon_lines[].discount", "line_items[].total")
     _has_plain_permalinks = False
 
     def orders(self, body: bytes) -> list[Any]:
@@ -32,6 +35,13 @@ class WooCommerce(RestSource):
             [record for reply in page[name] for record in reply] for name in ("refunds", "parents")
         )
         return records.complete(page["orders"], refunds, parents)
+
+    def stored_records(self, body: bytes) -> tuple[Any, list[dict[str, Any]]]:
+        page = decode(body)
+        replies = (
+            [page["orders"], *page["parents"]] if "orders" in page else [self._orders_in(page)]
+        )
+        return page, [record for reply in replies for record in reply if type(record) is dict]
 
     def zone(self) -> str | None:
         return self._site.zone if self._site else None
@@ -71,11 +81,13 @@ class WooCommerce(RestSource):
     def _refunds(self, orders_by_refund: dict[int, Any]) -> list[bytes]:
         """An order names its refunds but not their dates. Older shops list them only by order."""
         path = self.settings.path
-        replies = self._listed(path.removesuffix("orders") + "refunds", set(orders_by_refund))
+        replies = self._listed(
+            path.removesuffix("orders") + "refunds", set(orders_by_refund), _fields=OF_REFUNDS
+        )
         found = _listed_ids(replies)
         for order_id in {order for id_, order in orders_by_refund.items() if id_ not in found}:
             own = {id_ for id_, order in orders_by_refund.items() if order == order_id}
-            replies += self._listed(f"{path}/{order_id}/refunds", own)
+            replies += self._listed(f"{path}/{order_id}/refunds", own, _fields=OF_REFUNDS)
         return replies
 
     def _listed(self, path: str, ids: set[int], **more: str) -> list[bytes]:

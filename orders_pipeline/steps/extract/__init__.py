@@ -32,13 +32,13 @@ def extract(context: Context, days: list[date]) -> Outcome:
 
 
 def fetch_days(
-    context: Context, days: list[date], source: Source, *, only_placed: bool = False
+    context: Context, days: list[date], api: Source, *, only_placed: bool = False
 ) -> Outcome:
     """`only_placed` fetches just the orders placed on each day, for a comparison."""
     outcome, now = Outcome(), context.clock()
     # Versions are ranked by these times, so they go on from the last, whatever this clock says.
     began_at = max(now, ledger.latest_stamp(context.lake) + TICK)
-    threads = source.settings.concurrency
+    threads = api.settings.concurrency
     slices = ThreadPoolExecutor(threads)
     catalogue_due = threading.Lock()  # it goes into the first batch to finish
     outage: list[Problem] = []
@@ -46,21 +46,21 @@ def fetch_days(
     def fetch(day: date) -> RawBatch:
         if day in context.batch_ids:  # by an earlier attempt of this run
             return batches.read_raw(context.lake, context.batch_ids[day])
-        start, end = bounds(day, context.settings.zone)
+        (start, end), source = bounds(day, context.settings.zone), context.source_of(day, api)
         if end > now:
             raise Problem(Cause.UNKNOWN, f"{day} has not ended yet in {context.settings.timezone}")
         if problem := source.out_of_reach(start, now):
             raise problem
-        if outage:  # the other days would only meet the same refusal
+        if outage and source is api:  # the other days would only meet the same refusal
             raise outage[0]
         placed = [Window(created_since=start, created_before=end)]
         wanted = placed if only_placed else windows(source, start, end)
         try:
             batch = _fetch_orders(context, source, day, began_at, wanted, slices)
-            if not only_placed and catalogue_due.acquire(blocking=False):
+            if source is api and not only_placed and catalogue_due.acquire(blocking=False):
                 batch.parts += _fetch_catalogue(context, source, batch.batch_id)
         except Problem as problem:
-            if problem.cause in (Cause.AUTH, Cause.RATE_LIMIT) or _is_down(source, problem):
+            if source is api and _is_an_outage(api, problem):
                 outage.append(problem)
             raise
         _finish(batch, context.clock(), ahead=began_at - now)
@@ -68,10 +68,17 @@ def fetch_days(
         context.say(f"Fetched {batch.records:,} records for {day}.")
         return batch
 
-    source.api  # noqa: B018 (made once, before threads share it)
+    api.api, context.privacy  # noqa: B018 (made once, before threads share them)
+    if any(map(context.settings.is_history, days)):
+        try:
+            context.history.contents  # noqa: B018 (likewise)
+        except Problem as unreadable:
+            outcome.failed |= {day: unreadable for day in days if context.settings.is_history(day)}
     ledger.note_stamp(context.lake, began_at)
     try:
-        fetched = outcome.each(days, fetch, threads, "extract")
+        fetched = outcome.each(
+            [day for day in days if day not in outcome.failed], fetch, threads, "extract"
+        )
     finally:
         slices.shutdown(wait=False, cancel_futures=True)
     ledger.note_stamp(context.lake, max([began_at, *(b.finished_at for b in fetched.values())]))
@@ -84,7 +91,18 @@ def fetch_days(
     return outcome
 
 
-def _is_down(source: Source, problem: Problem) -> bool:
+def fetch_windows(context: Context, source: Source, day: date, wanted: list[Window]) -> RawBatch:
+    """Any windows, filed under that day."""
+    with ThreadPoolExecutor(source.settings.concurrency) as pool:
+        source.api  # noqa: B018 (made once, before threads share it)
+        batch = _fetch_orders(context, source, day, context.clock(), wanted, pool, asks_by_id=False)
+    batches.write_manifest(context.lake, "raw", batch.batch_id, batch)
+    return batch
+
+
+def _is_an_outage(source: Source, problem: Problem) -> bool:
+    if problem.cause in (Cause.AUTH, Cause.RATE_LIMIT):
+        return True
     return problem.cause in (Cause.SOURCE, Cause.SETUP) and not source.api.answered
 
 
@@ -95,13 +113,14 @@ def _fetch_orders(
     began_at: datetime,
     wanted: list[Window],
     pool: Executor,
+    asks_by_id: bool = True,
 ) -> RawBatch:
-    batch_id = batches.new_batch_id(day, began_at)
-    lister = Lister(context.lake, source, batch_id, pool)
+    batch_id = batches.new_batch_id(day, began_at, source.is_history)
+    lister = Lister(context.lake, source, batch_id, pool, context.privacy)
     listings = [listing for window in wanted for listing in lister.whole(window)]
     counts = [listing.count for listing in listings if listing.count is not None]
     parts = [part for listing in listings for part in listing.parts]
-    unlisted = fetch_unlisted(context, source, batch_id, listings, pool)
+    unlisted = fetch_unlisted(context, source, batch_id, listings, pool) if asks_by_id else []
     found_by_id = sum(len(part.pages) for part in unlisted)
     return RawBatch(
         batch_id=batch_id,
@@ -116,6 +135,7 @@ def _fetch_orders(
         source_count=sum(counts) if counts else None,
         lists_whole_day=source.filters_created,
         repair=context.repair,
+        privacy=context.privacy.version,
     )
 
 

@@ -13,6 +13,7 @@ from statistics import median_high
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import Lake
 from orders_pipeline.lake.batches import Part, PartWriter
+from orders_pipeline.privacy.filter import Filter
 from orders_pipeline.sources import Page, Source, Window
 from orders_pipeline.steps.extract.windows import check_window
 
@@ -51,6 +52,7 @@ class Lister:
     source: Source
     batch_id: str
     pool: Executor
+    privacy: Filter
 
     def whole(self, window: Window) -> list[Listing]:
         """Slices must add up to the count of the window that they were cut from."""
@@ -103,7 +105,7 @@ class Lister:
             check_window(self.source, window, page)
             if not listing.records and (slices := self._slices(window, page, split_above)):
                 return slices
-            writer.add(page.body, page.fetched_at)
+            writer.add(self.privacy.page(self.source, page.body), page.fetched_at)
             listing.ids.update(map(hash, page.ids))
             without_id += page.ids.count(None)
             listing.records += len(page.ids)

@@ -31,7 +31,7 @@ def fetch_unlisted(
     for start in range(0, len(missing), AT_A_TIME):
         for page in pool.map(source.by_id, missing[start : start + AT_A_TIME]):
             if page:
-                writer.add(page.body, page.fetched_at)
+                writer.add(context.privacy.page(source, page.body), page.fetched_at)
             silent += not page
         if rules.is_mass_deletion(silent, len(stored)):  # the load will refuse it anyway
             break

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from orders_pipeline import rules, schema
+from orders_pipeline.lake.batches import is_history
 from orders_pipeline.money import in_words
 from orders_pipeline.steps.gate.findings import WARNING_ROWS_KEPT, Finding
 from orders_pipeline.warehouse import Session, Sql
@@ -32,7 +33,7 @@ def vanished(db: Session, ids: list[str]) -> list[Row]:
     incomplete = db.sql(
         """from {raw}.orders where _batch_id in {ids} and status <> {deleted}
         and (_absent like '%refunded%' or (_absent <> '' and not ({adds_up})))""",
-        ids=ids,
+        ids=[batch_id for batch_id in ids if not is_history(batch_id)],
         deleted=schema.DELETED,
         adds_up=(adds_up := Sql(f"_gap is null and {rules.ADDS_UP}")),
     )

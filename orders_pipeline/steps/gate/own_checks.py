@@ -8,6 +8,7 @@ from datetime import date
 
 from orders_pipeline import schema
 from orders_pipeline.health.volume import judge
+from orders_pipeline.lake.batches import is_history
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources.mapping import Mapper
 from orders_pipeline.steps.gate.findings import Finding
@@ -95,10 +96,13 @@ class History:
         earlier = dict.fromkeys(
             other["fields"]
             for other in reversed(self._published)
-            if other["_batch_id"] <= batch_id and other["began_at"] <= batch["began_at"]
+            if other["_batch_id"] <= batch_id
+            and other["began_at"] <= batch["began_at"]
+            and not is_history(other["_batch_id"])
         )
-        fields = json.loads(batch["fields"])
-        yield from schema_findings(self._settings, fields, [json.loads(f) for f in earlier])
+        if not is_history(batch_id):  # its columns were checked when it was read
+            fields = json.loads(batch["fields"])
+            yield from schema_findings(self._settings, fields, [json.loads(f) for f in earlier])
 
         unusable = self._unusable[batch_id]
         yield from (Finding(UNUSABLE, r["reason"], r["order_id"]) for r in unusable)

@@ -13,12 +13,13 @@ from orders_pipeline.settings import Settings
 from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.meta import LAKE, LAKE_ID, SOURCE, read_meta, set_meta
 
+ONLY_HISTORY = "a history with no API"
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def source_of(settings: Settings) -> str:
     if not settings.source.url:
-        return "the demo shop"
+        return "the demo shop" if settings.is_demo else ONLY_HISTORY
     url = urlsplit(settings.source.url)
     port = url.port or DEFAULT_PORTS[url.scheme]
     return f"{settings.source.kind} at {url.scheme}://{url.hostname}:{port}{url.path}"
@@ -26,7 +27,7 @@ def source_of(settings: Settings) -> str:
 
 def address_of(settings: Settings, lake: Lake) -> str:
     """A lake inside the home may move with it."""
-    is_in_home = Path(lake.url("")) == settings.data_dir / "lake"
+    is_in_home = Path(lake.url("")) == settings.own_lake
     return "the home's lake/" if is_in_home else lake.url("").rstrip("/")
 
 

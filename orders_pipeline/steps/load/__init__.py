@@ -73,6 +73,7 @@ def _publish(
     was = restatements.figures(db, plan, published, "{ops}.published_quarantine")
     write.facts(context.tables, db, plan)
     write.dimensions(context.tables, db, plan.ids, stamp)
+    write.forget_parted_customers(context.tables, db, plan)
     after = totals.measure(db, context.tables, plan.written_days)
     guards.refuse_wrong_counts(plan, before, after)
     restated = restatements.between(was, restatements.figures(db, plan, published, "load_unusable"))

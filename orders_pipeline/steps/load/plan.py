@@ -17,10 +17,19 @@ from orders_pipeline.warehouse.base import Row, names
 from orders_pipeline.warehouse.tables import Tables
 
 NEVER = datetime(1970, 1, 1)
+FROM_HISTORY = Sql(rules.from_history())
 
 
 def statement(name: str) -> str:
     return (Path(__file__).with_name("sql") / f"{name}.sql").read_text()
+
+
+def outranks(db: Session) -> Sql:
+    sides = {
+        f"{s}_from_history": Sql(rules.from_history(f"{s}._batch_id"))
+        for s in ("usable", "unusable")
+    }
+    return db.sql(statement("outranks"), **sides)
 
 
 @dataclass(frozen=True)
@@ -68,7 +77,7 @@ class Plan:
 def _note_published(tables: Tables, db: Session, ids: list[str], stamp: Row) -> None:
     """The temporary tables that say what is published, once these batches are too."""
     db.temp("load_published", statement("published"), ids=ids, **stamp)
-    db.temp("load_listings", statement("listings"))
+    db.temp("load_listings", statement("listings"), from_history=FROM_HISTORY)
     db.temp(
         "load_unusable", statement("unusable"), ids=ids, columns=names(tables.quarantine.columns)
     )
@@ -128,7 +137,8 @@ def _plan(
         ids=new,
         lost=lost,
         newest_first=Sql(rules.NEWEST_FIRST),
-        outranks=Sql(statement("outranks")),
+        outranks=outranks(db),
+        from_history=FROM_HISTORY,
         never=NEVER,
     )
     return Plan(ids, days, replaced, lost, [Move(*row) for row in db.tuples(statement("moves"))])

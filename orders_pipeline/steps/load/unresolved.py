@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from orders_pipeline.schema import OVERRIDDEN
 from orders_pipeline.steps.gate.overrides import Accepted
-from orders_pipeline.steps.load.plan import statement
+from orders_pipeline.steps.load.plan import FROM_HISTORY, outranks, statement
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import Row
 from orders_pipeline.warehouse.meta import note_quarantine
@@ -30,7 +30,7 @@ def _standing(tables: Tables, db: Session) -> list[Row]:
         return []
     stored = (
         db.sql(
-            """select order_id, order_day, currency, updated_at,
+            """select _batch_id, order_id, order_day, currency, updated_at,
                 _last_fetched_at as last_fetched_at, _trusted_at as last_trusted_at
             from {table} where {is_quarantined}""",
             table=db.name(shelf.orders),
@@ -41,7 +41,8 @@ def _standing(tables: Tables, db: Session) -> list[Row]:
     rows = db.rows(
         statement("unresolved"),
         stored=Sql(" union all ".join(stored)),
-        outranks=Sql(statement("outranks")),
+        outranks=outranks(db),
+        from_history=FROM_HISTORY,
     )
     accepted = Accepted(db)
     return [r for r in rows if not r["reason"].startswith(OVERRIDDEN) and not accepted.action(r)]

@@ -106,6 +106,25 @@ def dimensions(tables: Tables, db: Session, ids: list[str], stamp: Row) -> None:
     set_meta(db, {PRODUCTS: str(db.value("select count(*) from {marts}.dim_products"))})
 
 
+def forget_parted_customers(tables: Tables, db: Session, plan: Plan) -> None:
+    has_versions = len(plan.ids) > 1 or any(move.was_on for move in plan.moves)
+    if has_versions and (parted := db.column(statement("parted_customers"), ids=plan.ids)):
+        forget_customers(tables, db, db.sql("customer_id in {ids}", ids=parted))
+
+
+def forget_customers(tables: Tables, db: Session, among: Sql) -> None:
+    """Those of them whom no order names any more."""
+    named = " union all ".join(
+        f"select customer_id from {db.name(shelf.orders)} where customer_id is not null and {among}"
+        for shelf in tables.shelves
+    )
+    db.temp(
+        "load_forgotten",
+        Sql(f"select customer_id from {db.name(tables.customers)} where {among} except ({named})"),
+    )
+    db.run("delete from {marts}.dim_customers where customer_id in (select * from load_forgotten)")
+
+
 def _replace_members(db: Session, table: Table, stamp: Row) -> None:
     parts = {"table": db.name(table), "key": Sql(table.key[0]), "fields": names(table.unstamped)}
     db.run("delete from {table} where {key} in (select {key} from load_members)", **parts)

@@ -17,11 +17,14 @@ from orders_pipeline import progress
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import Lake, batches, ledger
 from orders_pipeline.lake.batches import Entity, RawBatch, StagedBatch, StagedFile
+from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Source, open_source
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.outcome import Outcome
 from orders_pipeline.steps.stage.chunks import CHUNK_BYTES, Chunk, Gatherer
 from orders_pipeline.steps.stage.typing import Typed, Typist
+from orders_pipeline.warehouse import Session, Sql
+from orders_pipeline.warehouse.base import quote
 from orders_pipeline.warehouse.duckdb import DuckDbSession, scratch_engine
 
 TYPISTS = 2  # DuckDB types chunks while Python maps the next one
@@ -33,12 +36,15 @@ def staged_columns(context: Context) -> dict[str, list[str]]:
 
 
 @contextmanager
-def stager(context: Context) -> Iterator[Callable[[str], StagedBatch]]:
-    """Yields a function that stages the batch of that id. Two threads may call it at once."""
-    context.lake  # noqa: B018 (made once, before threads share it)
+def stager(context: Context, whole_batches: bool = False) -> Iterator[Callable[[str], StagedBatch]]:
+    """Yields a function that stages the batch of that id. Two threads may call it at once.
+
+    With `whole_batches` it also keeps the orders that lie outside a batch's day.
+    """
+    context.privacy  # noqa: B018 (made once with the lake, before threads share them)
     with scratch_engine(context.settings) as (db, folder), ThreadPoolExecutor(TYPISTS) as pool:
         db.run("select 1")
-        yield lambda batch_id: _stage(context, batch_id, db, folder, pool)
+        yield lambda batch_id: _stage(context, batch_id, db, folder, pool, whole_batches)
 
 
 def stage(context: Context, days: list[date]) -> Outcome:
@@ -65,13 +71,15 @@ def stage_days(context: Context, days: list[date]) -> Outcome:
 
 
 def _chunks(
-    lake: Lake, source: Source, raw: RawBatch, entity: Entity, gatherer: Gatherer
+    context: Context, source: Source, raw: RawBatch, entity: Entity, gatherer: Gatherer
 ) -> Iterator[Chunk]:
     parts = [part for part in raw.parts if part.entity == entity]
     with progress.bar(f"stage {raw.day}", sum(len(part.pages) for part in parts), "pages") as bar:
         for part in parts:
-            for body, fetched_at in batches.read_pages(lake, part):
+            for body, fetched_at in batches.read_pages(context.lake, part):
                 if entity == "orders":
+                    if raw.privacy != context.privacy.version:
+                        body = context.privacy.page(source, body)
                     page = source.mapper.map_orders(source.orders(body))
                 else:
                     page = source.mapper.map_products(source.products(body))
@@ -83,20 +91,35 @@ def _chunks(
         yield last
 
 
+def source_of(settings: Settings, raw: RawBatch) -> Source:
+    """What can read the batch's pages. It makes no request."""
+    is_history = batches.is_history(raw.batch_id)
+    if not is_history or settings.source.history:
+        source = open_source(settings.of_history if is_history else settings.source)
+        if (raw.source_kind, raw.timezone) == (source.settings.kind, settings.timezone):
+            return source
+    origin = "source.history" if is_history else raw.source_kind
+    message = f"the batch was fetched from {origin} in {raw.timezone}; fetch it again"
+    raise Problem(Cause.UNKNOWN, message, resume_from="extract")
+
+
 def _stage(
-    context: Context, batch_id: str, engine: DuckDbSession, folder: Path, pool: ThreadPoolExecutor
+    context: Context,
+    batch_id: str,
+    engine: DuckDbSession,
+    folder: Path,
+    pool: ThreadPoolExecutor,
+    is_whole: bool,
 ) -> StagedBatch:
     settings, lake = context.settings, context.lake
     raw = batches.read_raw(lake, batch_id)
-    if (raw.source_kind, raw.timezone) != (settings.source.kind, settings.timezone):
-        message = f"the batch was fetched from {raw.source_kind} in {raw.timezone}; fetch it again"
-        raise Problem(Cause.UNKNOWN, message, resume_from="extract")
+    source = source_of(settings, raw)
     prefix = batches.folder("staged", raw.batch_id)
     outdated = [key for key in lake.keys(prefix) if key.endswith(".parquet")]
     files: dict[str, list[StagedFile]] = {kind: [] for kind in staged_columns(context)}
 
-    source = open_source(settings.source)
-    typist = Typist(settings, source.mapper, folder, raw.batch_id, raw.day, raw.seconds_ahead)
+    day = None if is_whole else raw.day
+    typist = Typist(settings, source.mapper, folder, raw.batch_id, day, raw.seconds_ahead)
 
     def type_chunk(entity: Entity, chunk: Chunk) -> Typed:
         with closing(engine.sibling()) as db:
@@ -111,14 +134,14 @@ def _stage(
     under_way: deque[Future[Typed]] = deque()
     typed: list[Typed] = []
     for entity, gatherer in gatherers.items():
-        for chunk in _chunks(lake, source, raw, entity, gatherer):
+        for chunk in _chunks(context, source, raw, entity, gatherer):
             under_way.append(pool.submit(type_chunk, entity, chunk))
             if len(under_way) > TYPISTS:
                 typed.append(under_way.popleft().result())
     typed += [future.result() for future in under_way]
     rows = sum((Counter(each.rows) for each in typed), Counter[str]())
     keys = gatherers["orders"].keys
-    if keys and "total" in settings.source.fields and not any(each.has_sales for each in typed):
+    if keys and "total" in source.settings.fields and not any(each.has_sales for each in typed):
         keys.setdefault("lines", False)  # a day of bare returns has none to show
     batch = StagedBatch(
         raw=msgspec.structs.replace(raw, parts=[]),
@@ -136,6 +159,19 @@ def _stage(
     batches.write_manifest(lake, "staged", raw.batch_id, batch)
     lake.delete(sorted(set(outdated) - _published_files(lake, raw.batch_id)) if outdated else [])
     return batch
+
+
+def staged_tables(settings: Settings, db: Session, lake_folder: Path, batch: StagedBatch) -> None:
+    """A temporary table for each kind of file, in a scratch DuckDB beside a throwaway lake."""
+    for kind, columns in settings.source.staged_files.items():
+        paths = ", ".join(db.literal(lake_folder / file.key) for file in batch.files[kind])
+        nulls = ", ".join(f"cast(null as {c.sql_type}) as {quote(c.name)}" for c in columns)
+        rows = (
+            f"* from read_parquet([{paths}], hive_partitioning = 0)"
+            if paths
+            else f"{nulls} limit 0"
+        )
+        db.run(Sql(f"create temp table {kind} as select {rows}"))
 
 
 def _published_files(lake: Lake, batch_id: str) -> set[str]:

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from orders_pipeline import rules, schema
 from orders_pipeline.days import bounds
+from orders_pipeline.lake.batches import is_history
 from orders_pipeline.schema import Column
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources.mapping import Mapper, every
@@ -127,7 +128,7 @@ class Typist:
         )
 
     def _orders(self, db: DuckDbSession, children: list[str]) -> Sql:
-        source, entity = self.settings.source, self.mapper.orders
+        source, entity = self.mapper.settings, self.mapper.orders
         start, end = (
             bounds(self.day, self.settings.zone) if self.day else (datetime.min, datetime.max)
         )
@@ -146,6 +147,7 @@ class Typist:
             fault=fault(entity.fields, ["updated_at", "total"]),
             is_mapped=not entity.is_native,
             has_lines=source.has_lines,
+            may_lack_lines=entity.is_native or is_history(self.batch_id),
             no_refunds=None if entity.is_native or "refunded" in source.fields else 0,
             sum_of_parts=Sql(rules.added_up(parts)),
             besides_subtotal=Sql(rules.added_up(parts | {"subtotal": "0"})),

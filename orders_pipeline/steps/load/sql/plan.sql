@@ -43,28 +43,37 @@ contested as (
     group by order_id having count(*) > 1
 ),
 
+-- Once the API has given an order, what a history says of it counts for nothing.
+sourced as (
+    select
+        *,
+        {from_history} and min(case when {from_history} then 1 else 0 end)
+            over (partition by order_id) = 0 as is_overruled
+    from versions
+    where order_id in (select order_id from contested)
+),
+
 -- After its day, a batch's id gives the time at which its run began.
 rivals as (
     select
         *,
         substring(_batch_id, 10, 21) as run_began,
-        max(fetched_at) over (partition by order_id) as last_fetched_at,
-        max(trusted_at) over (partition by order_id) as last_trusted_at,
+        max(case when not is_overruled then fetched_at end) over (partition by order_id) as last_fetched_at,
+        max(case when not is_overruled then trusted_at end) over (partition by order_id) as last_trusted_at,
         max(shelf) over (partition by order_id) as was_on,
         max(case when shelf is not null then order_day end) over (partition by order_id) as old_day,
         first_value(order_day) over (
             partition by order_id
-            order by is_restaged, substring(_batch_id, 10, 21) desc, {newest_first}
+            order by is_overruled, is_restaged, substring(_batch_id, 10, 21) desc, {newest_first}
             rows between unbounded preceding and unbounded following
         ) as latest_day
-    from versions
-    where order_id in (select order_id from contested)
+    from sourced
 ),
 
 dated as (
     select
         *,
-        max(case when order_day <> latest_day then run_began end)
+        max(case when order_day <> latest_day and not is_overruled then run_began end)
             over (partition by order_id) as last_on_another_day
     from rivals
 ),
@@ -77,6 +86,7 @@ ranked as (
         row_number() over (
             partition by order_id
             order by
+                is_overruled,
                 is_restaged,
                 coalesce(_ingested_at < last_trusted_at, false),
                 order_day <> latest_day or coalesce(run_began < last_on_another_day, false),
@@ -119,15 +129,20 @@ placed as (
         coalesce(shelf, 'arriving') as comes_from,
         cast(case
             when is_voided then 'deleted'
-            when listing.began_at > winners.last_fetched_at
-                and coalesce(listing.began_at > quarantined.last_fetched_at, true) then 'deleted'
+            when listed_at > winners.last_fetched_at
+                and coalesce(listed_at > quarantined.last_fetched_at, true) then 'deleted'
             when quarantined.is_newer then 'held'
             when winners.order_day in {lost} then 'held'
             when winners.order_day in (select batch_day from load_published) then 'facts'
             else 'held'
         end as varchar(16)) as goes_to
-    from winners
-    left join load_listings as listing on listing.batch_day = winners.order_day
+    from (
+        select
+            winners.*,
+            case when {from_history} then began_at_for_history else began_at end as listed_at
+        from winners
+        left join load_listings as listing on listing.batch_day = winners.order_day
+    ) as winners
     left join quarantined on quarantined.order_id = winners.order_id
 )
 

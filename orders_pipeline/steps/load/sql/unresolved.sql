@@ -28,7 +28,9 @@ standing as (
 select order_id, order_day, currency, updated_at, reason, standing._batch_id
 from standing
 left join load_listings as listing on listing.batch_day = standing.order_day
-where not coalesce(listing.began_at > standing._ingested_at, false)
+where not coalesce(
+    case when {from_history} then began_at_for_history else began_at end > standing._ingested_at, false
+)
 union all
 -- A record without an id stands for as long as its batch is its day's newest.
 select order_id, coalesce(order_day, batch_day), currency, updated_at, reason, _batch_id

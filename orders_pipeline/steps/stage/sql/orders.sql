@@ -24,7 +24,7 @@ with_subtotal as (
         coalesce(updated_at, order_date) as updated_at,
         coalesce(refunded, try_cast(_of_refunds as decimal(18, 4)), {no_refunds}) as refunded,
         case
-            when not {has_lines} or (_lines = 0 and not {is_mapped})
+            when not {has_lines} or (_lines = 0 and {may_lack_lines})
                 then coalesce(subtotal, try(total - ({besides_subtotal})))
             when subtotal is null then _of_lines
             -- Lines that were rounded one by one can miss a subtotal that was rounded once.

@@ -1,0 +1,15 @@
+-- An order leaves this view in the very transaction that publishes its day.
+{% set unpublished -%}
+    from {{ source('ops', 'today_orders') }} as today
+    where not {{ orders_day_is_published('order_day') }} and not exists (
+        select 1 from {{ source('marts', 'fct_orders') }} as facts where facts.order_id = today.order_id
+    )
+{%- endset %}
+
+{% set known -%} (
+    select order_id, order_date, status, customer_id from {{ source('marts', 'fct_orders') }}
+    union all
+    select order_id, order_date, status, customer_id {{ unpublished }}
+) as known {%- endset %}
+
+{{ orders_as_reported(shown='(select * ' ~ unpublished ~ ') as shown', known=known) }}

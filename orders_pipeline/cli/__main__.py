@@ -1,0 +1,3 @@
+from orders_pipeline.cli import main
+
+main()

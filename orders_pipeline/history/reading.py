@@ -1,0 +1,136 @@
+"""Read a history's rows, all as text. DuckDB does the reading; this only finds the header."""
+
+import glob
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.lake import Lake
+from orders_pipeline.schema import Column
+from orders_pipeline.settings import Settings
+from orders_pipeline.settings.history import OF_ORDERS, column_name
+from orders_pipeline.sources.mapping.reading import paths_of
+from orders_pipeline.warehouse import Sql, Warehouse
+from orders_pipeline.warehouse.base import quote
+from orders_pipeline.warehouse.duckdb import DuckDbSession, memory_engine, scratch_engine
+
+DELIMITERS = (",", ";", "\t", "|")
+MOST_COLUMNS, ROWS_ABOVE_THE_HEADER = 500, 20
+CSV = """read_csv({file}, delim = {delimiter}, columns = {columns}, encoding = {encoding},
+    header = false, auto_detect = false, quote = '"', escape = '"', null_padding = true,
+    parallel = false, hive_partitioning = 0)"""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    headers: list[str]  # as written
+    rows: pa.Table  # a column for each header, trimmed, with nulls for blanks
+    # Its own, if it is CSV; otherwise its times may be in UTC as well as on the shop's clock.
+    delimiter: str | None = None
+
+
+def fault(message: str) -> Problem:
+    return Problem(Cause.SETUP, f"history: {message}")
+
+
+def files(pattern: str) -> list[Path]:
+    path = Path(pattern).expanduser()
+    found = [path] if path.is_file() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    if not (listed := sorted(file.resolve() for file in found if file.is_file())):
+        raise fault(f"no file matches {path.absolute()} (source.history.path)")
+    return listed
+
+
+def file(settings: Settings, path: Path) -> Sheet:
+    with closing(memory_engine(settings)) as db:
+        try:
+            if path.suffix.lower() == ".parquet":
+                return _parquet(db, path.name, path)
+            return _csv(settings, db, path)
+        except Problem as problem:
+            if problem.cause == Cause.SETUP:
+                raise
+            hint = "save it as CSV in UTF-8, or set source.history.encoding"
+            raise fault(f"{path.name} cannot be read ({problem}); {hint}") from None
+
+
+def table(settings: Settings, warehouse: Warehouse, lake: Lake, name: str) -> Sheet:
+    schema, _, relation = name.partition(".")
+    with warehouse.writing(lock=False) as db, scratch_engine(settings) as (scratch, folder):
+        headers = [c.name for c in warehouse.catalog(db, [schema]) if c.table == relation]
+        if not headers:
+            raise fault(f"the warehouse has no table {name} that the pipeline may read")
+        columns = [Column(header, "text", width=8192) for header in headers]
+        texts = ", ".join(
+            f"cast({quote(c.name)} as {c.sql_type}) as {quote(c.name)}" for c in columns
+        )
+        query = Sql(f"select {texts} from {quote(schema, relation)}")
+        warehouse.unload_parquet(db, query, columns, lake, folder / "rows.parquet")
+        return _parquet(scratch, name, folder / "rows.parquet")
+
+
+def _parquet(db: DuckDbSession, name: str, path: Path) -> Sheet:
+    query = "select cast(columns(*) as varchar) from read_parquet({file}, hive_partitioning = 0)"
+    rows = db.arrow(query, file=_literally(path))
+    return Sheet(name, rows.column_names, _tidy(rows))
+
+
+def _literally(path: Path) -> str:
+    return glob.escape(str(path))  # DuckDB would take a name's brackets for a pattern
+
+
+def _csv(settings: Settings, db: DuckDbSession, path: Path) -> Sheet:
+    history = settings.source.history
+    assert history
+
+    def read(delimiter: str, width: int, limit: str = "") -> pa.Table:
+        columns = Sql({f"column{n}": "varchar" for n in range(width)})
+        options = {"delimiter": delimiter, "columns": columns, "encoding": history.encoding}
+        return _tidy(db.arrow(f"from {CSV} {limit}", file=_literally(path), **options))
+
+    wanted = {
+        name for place in history.rules(OF_ORDERS)["order_id"].places for name in paths_of(place)
+    }
+    refusals = []
+    for delimiter in DELIMITERS:
+        try:
+            top = read(delimiter, MOST_COLUMNS, f"limit {ROWS_ABOVE_THE_HEADER + 1}")
+        except Problem as problem:
+            refusals.append(problem)
+            continue
+        for number, row in enumerate(top.to_pylist()):
+            cells = [cell or "" for cell in row.values()]
+            if wanted & set(map(column_name, cells)) and sum(map(bool, cells)) > 1:
+                width = max(n for n, cell in enumerate(cells, start=1) if cell)
+                rows = read(delimiter, min(2 * width + 20, MOST_COLUMNS))[number + 1 :]
+                _refuse_longer_rows(path, rows, width)
+                return Sheet(path.name, cells[:width], rows.select(range(width)), delimiter)
+    if refusals:
+        raise refusals[0]
+    raise fault(
+        f"none of the first {ROWS_ABOVE_THE_HEADER} rows of {path.name} is a header with the "
+        f"column {' or '.join(sorted(wanted))}; name its own in source.history.fields.order_id"
+    )
+
+
+def _refuse_longer_rows(path: Path, rows: pa.Table, width: int) -> None:
+    for column in rows.columns[width:]:
+        if column.null_count < len(column):
+            (row,) = rows.filter(column.is_valid())[:1].to_pylist()
+            start = next(filter(None, row.values()))
+            raise fault(
+                f"a row of {path.name} that starts with {start[:40]} has more cells than the "
+                "header; a value that holds the separator must be in quotes"
+            )
+
+
+def _tidy(rows: pa.Table) -> pa.Table:
+    """Trimmed, and without empty rows."""
+    trimmed = [pc.utf8_trim_whitespace(column) for column in rows.columns]
+    columns = [pc.if_else(pc.equal(c, ""), pa.scalar(None, c.type), c) for c in trimmed]
+    return pa.table(columns, names=rows.column_names).filter(pc.coalesce(*columns).is_valid())

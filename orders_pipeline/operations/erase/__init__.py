@@ -1,0 +1,92 @@
+"""Remove a person from every table and lake file, and keep the money.
+
+The record is written first, so that later fetches leave the person out and a second attempt knows
+their orders. `files` and `tables` can then be done any number of times, and `proof` searches both.
+"""
+
+from dataclasses import dataclass
+from uuid import uuid4
+
+from orders_pipeline.errors import UsageError
+from orders_pipeline.lake import ledger
+from orders_pipeline.operations.erase import files, proof, tables
+from orders_pipeline.privacy import erasures
+from orders_pipeline.privacy.erasures import Erasure, Marker, Person
+from orders_pipeline.privacy.filter import Filter
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.export import export
+from orders_pipeline.steps.integrity import records
+from orders_pipeline.steps.report import report
+
+
+@dataclass(frozen=True)
+class Plan:
+    person: Person
+    marker: Marker
+    earlier: Erasure | None  # of the same person; it may not have finished
+    batches: int  # that hold their orders
+
+    @property
+    def summary(self) -> str:
+        person = self.person
+        known_as = ", ".join(
+            [*sorted(person.emails), *(f"customer {c}" for c in sorted(person.customer_ids))]
+        )
+        return (
+            f"This erases {known_as[:1000]} from {len(person.order_ids):,} order(s), in the "
+            f"warehouse, the exports and {self.batches:,} batch(es) of the lake, and from every "
+            "later fetch.\n"
+            "The orders keep their ids, times, products and amounts. It cannot be undone."
+        )
+
+
+def find(context: Context, asked: Person) -> Plan:
+    """The accounts and addresses on their orders are theirs too. It goes no further than that."""
+    marker, done = erasures.read(context.lake)
+    earlier = next((erasure for erasure in done if erasure.marks & marker.person(asked)), None)
+    person = Person(
+        {*asked.emails}, {*asked.customer_ids}, {*(earlier.order_ids if earlier else ())}
+    )
+    with context.ready_warehouse.reading() as db:
+        found = tables.people(context.tables, db, asked)
+    for each in (*found, *files.people(context, Filter.for_one(marker, asked))[0]):
+        person.emails |= each.emails
+        person.customer_ids |= each.customer_ids
+    with context.warehouse.reading() as db:
+        found = tables.people(context.tables, db, person)
+    in_lake, batches = files.people(context, Filter.for_one(marker, person))
+    person.order_ids.update(*(each.order_ids for each in (*found, *in_lake)))
+    return Plan(person, marker, earlier, batches)
+
+
+def record(context: Context, plan: Plan, reason: str, by: str) -> Erasure:
+    if not (reason.strip() and by.strip()):
+        raise UsageError("an erasure must say why, and who does it")
+    if any(email in f"{reason} {by}".lower() for email in plan.person.emails):
+        raise UsageError(
+            "the reason is kept, so it must not name the person; give a ticket's number"
+        )
+    marker = erasures.keep_key(context.lake, plan.marker)
+    erasure = plan.earlier or Erasure(uuid4().hex[:12], context.clock(), by, reason, set(), set())
+    erasure.marks |= marker.person(plan.person)
+    erasure.order_ids |= plan.person.order_ids
+    ledger.write(context.lake, {erasure.key: erasure})
+    return erasure
+
+
+def carry_out(context: Context, person: Person) -> list[str]:
+    """Returns the places in which the person can still be found."""
+    with context.ready_warehouse.writing() as db:
+        tables.erase(context, db, person)
+    with context.warehouse.writing() as db:
+        records.copy_to_lake(db, context.lake, records.in_lake(context.lake))
+        files.erase_staged(context, person)
+        files.erase_raw(context, Filter.of(context.settings, context.lake))
+    catch_up(context)
+    return [*proof.in_tables(context, person), *proof.in_lake(context, person)]
+
+
+def catch_up(context: Context) -> None:
+    if ledger.load_keys(context.lake):
+        report(context, []).raise_any()
+        export(context, []).raise_any()

@@ -1,0 +1,96 @@
+"""A person in the warehouse's own tables."""
+
+from collections.abc import Collection, Iterable
+
+from orders_pipeline import schema
+from orders_pipeline.privacy.erasures import Person
+from orders_pipeline.schema import Column
+from orders_pipeline.steps import integrity, ledger
+from orders_pipeline.steps.context import Context
+from orders_pipeline.warehouse import Session, Sql, totals
+from orders_pipeline.warehouse.base import quote
+from orders_pipeline.warehouse.tables import TODAY, Tables
+
+
+def holds_any(db: Session, columns: Iterable[str], emails: Collection[str]) -> Sql:
+    """Whether one of these text columns has one of the addresses in it, in any case."""
+    tests = (
+        db.sql("strpos(lower({column}), {email}) > 0", column=quote(column), email=email)
+        for column in columns
+        for email in emails
+    )
+    return Sql(f"({' or '.join(tests) or 'false'})")
+
+
+def people(tables: Tables, db: Session, person: Person) -> list[Person]:
+    is_theirs = {"ids": person.customer_ids, "emails": person.emails}
+    rows = db.tuples(
+        """select email, customer_id, order_id from {raw}.orders
+        where customer_id in {ids} or lower(trim(email)) in {emails}
+        union select email, customer_id, null from {marts}.dim_customers
+        where customer_id in {ids} or lower(trim(email)) in {emails}""",
+        **is_theirs,
+    )
+    for table in (*(shelf.orders for shelf in tables.shelves), TODAY):
+        query = "select null, customer_id, order_id from {table} where customer_id in {ids}"
+        rows += db.tuples(query, table=db.name(table), **is_theirs)
+    return [
+        Person(*({value} - {None, ""} for value in ((email or "").strip().lower(), *ids)))
+        for email, *ids in rows
+    ]
+
+
+def erase(context: Context, db: Session, person: Person) -> None:
+    """The ledger is told what the changed days now add up to, as after a load."""
+    tables, extra = context.tables, context.tables.extra_fields
+    days = {
+        day
+        for shelf in tables.shelves
+        for table in (shelf.orders, shelf.lines)
+        for day in db.column(
+            "select distinct order_day from {table} where order_id in {ids} or {mentions}",
+            table=db.name(table),
+            ids=person.order_ids,
+            mentions=holds_any(db, _texts(table.columns, extra), person.emails),
+        )
+    }
+    days -= ledger.lost_days(db)
+    integrity.refuse_damaged_days(tables, db, days)
+    blank(tables, db, person)
+    sequence, now = ledger.next_sequence(db), totals.measure(db, tables, days)
+    ledger.amend(db, {day: now[day] for day in days}, sequence)
+    ledger.touch(db, days, sequence, context.stamp())
+
+
+def blank(tables: Tables, db: Session, person: Person) -> None:
+    theirs = {"ids": person.order_ids, "customers": person.customer_ids}
+    db.run(
+        """delete from {marts}.dim_customers
+        where customer_id in {customers} or lower(trim(email)) in {emails}""",
+        **theirs,
+        emails=person.emails,
+    )
+    for table in (table for table in tables.all if schema.ORDER_ID in table.columns):
+        personal = personal_columns(table.columns, tables.extra_fields)
+        if nulls := ", ".join(f"{quote(name)} = null" for name in personal):
+            update = "update {table} set {nulls} where order_id in {ids}"
+            db.run(update, table=db.name(table), nulls=Sql(nulls), **theirs)
+        for name in _texts(table.columns, personal) if person.emails else ():
+            update = "update {table} set {column} = null where {mentions}"
+            mentions = holds_any(db, [name], person.emails)
+            db.run(update, table=db.name(table), column=quote(name), mentions=mentions)
+    db.run(  # a project's own test may show any column
+        "update {audit}.failures set detail = 'erased' where order_id in {ids} or {mentions}",
+        **theirs,
+        mentions=holds_any(db, ["detail"], person.emails),
+    )
+
+
+def personal_columns(columns: Collection[Column], extra: Collection[str]) -> list[str]:
+    return [
+        c.name for c in columns if c in schema.CUSTOMER or (c.name in extra and c.kind != "decimal")
+    ]
+
+
+def _texts(columns: Iterable[Column], among: Collection[str]) -> list[str]:
+    return [column.name for column in columns if column.kind == "text" and column.name in among]

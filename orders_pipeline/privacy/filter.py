@@ -1,0 +1,146 @@
+"""Take people out of a page. Of their orders, only what the money is read from stays."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from orders_pipeline.lake import Lake
+from orders_pipeline.privacy import erasures
+from orders_pipeline.privacy.erasures import Marker, Person
+from orders_pipeline.settings import Settings
+from orders_pipeline.sources import Source
+from orders_pipeline.sources.mapping.reading import Field, storable
+from orders_pipeline.sources.replies import Fraction, steps_of
+
+ERASED = "[erased]"
+EMAIL = re.compile(r"\w[\w.+'-]*@[\w-]+(?:\.[\w-]+)*")
+Paths = list[tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Filter:
+    marker: Marker
+    marks: frozenset[str] = frozenset()
+    order_ids: frozenset[str] = frozenset()
+    of_everyone: bool = False
+
+    @classmethod
+    def of(cls, settings: Settings, lake: Lake) -> "Filter":
+        marker, done = erasures.read(lake)
+        marks = frozenset(mark for erasure in done for mark in erasure.marks)
+        order_ids = frozenset(order_id for erasure in done for order_id in erasure.order_ids)
+        return cls(marker, marks, order_ids, settings.privacy.personal_data == "none")
+
+    @classmethod
+    def for_one(cls, marker: Marker, person: Person) -> "Filter":
+        return cls(marker, frozenset(marker.person(person)), frozenset(person.order_ids))
+
+    @property
+    def version(self) -> str:
+        """Stored with a batch, to tell whether its pages have been through this very filter."""
+        return f"{len(self.marks)} {len(self.order_ids)} {self.of_everyone}" if self else ""
+
+    def __bool__(self) -> bool:
+        return bool(self.marks) or self.of_everyone
+
+    def page(self, source: Source, body: bytes) -> bytes:
+        """The same bytes, if there is nobody to take out."""
+        if not (self and body):
+            return body
+        document, records = source.stored_records(body)
+        emails, is_changed = self._emails_in(body), False
+        theirs = {id(record) for record, _ in self._theirs(source, records, emails)}
+        of_theirs, of_others = (_kept(source, is_erased) for is_erased in (True, False))
+        for record in records if theirs or self.of_everyone else ():
+            if id(record) in theirs or self.of_everyone:
+                pruned = _pruned(record, of_theirs if id(record) in theirs else of_others)
+                is_changed |= pruned != record
+                record.update(pruned)
+        return _encoded(document, emails) if is_changed or emails else body
+
+    def people_in(self, source: Source, body: bytes) -> list[Person]:
+        """For each of their orders on the page, what it says of them."""
+        records = source.stored_records(body)[1] if body else []
+        return [person for _, person in self._theirs(source, records, self._emails_in(body))]
+
+    def _theirs(
+        self, source: Source, records: list[Any], emails: set[str]
+    ) -> Iterator[tuple[Any, Person]]:
+        keys = ("order_id", "customer.customer_id", "customer.email")
+        columns = (source.mapper.fields[key].read(records).texts.to_pylist() for key in keys)
+        for record, order_id, customer_id, email in zip(records, *columns, strict=True):
+            email = (email or "").strip().lower()
+            # A guest's address may be in a field that is not mapped.
+            is_guest = not (customer_id or email) and emails
+            if (
+                order_id in self.order_ids
+                or email in emails
+                or (customer_id and self.marks and self.marker.customer(customer_id) in self.marks)
+                or (is_guest and self._emails_in(_encoded(record, set())))
+            ):
+                yield (
+                    record,
+                    Person(*({value} - {None, ""} for value in (email, customer_id, order_id))),
+                )
+
+    def _emails_in(self, body: bytes) -> set[str]:
+        """Those of erased people, anywhere in the JSON."""
+        found = set()
+        for at in re.finditer(rb"@|\\u0040", body) if self.marks else ():
+            literal = body[body.rfind(b'"', 0, at.start()) + 1 : body.find(b'"', at.end())]
+            text = literal.decode(errors="replace").rstrip("\\")
+            if "\\" in text:
+                with suppress(ValueError):
+                    text = json.loads(f'"{text}"', strict=False)
+            found |= {text.strip().lower(), *EMAIL.findall(text.lower())}
+        return {email for email in found if self.marker.email(email) in self.marks}
+
+
+def is_money(field: Field) -> bool:
+    """An extra field may hold anything about the person, unless it is an amount."""
+    return not field.key.startswith("customer.") and not (
+        field.is_extra and field.column.kind != "decimal"
+    )
+
+
+def _kept(source: Source, is_erased: bool) -> Paths:
+    def is_kept(field: Field) -> bool:
+        return (
+            is_money(field) if is_erased else field.key not in ("customer.email", "customer.name")
+        )
+
+    return list(map(steps_of, (*source.mapper.paths_of(is_kept), *source.also_reads)))
+
+
+def _pruned(value: Any, kept: Paths) -> Any:
+    """Keys stay, with a null, so that nothing looks like drift."""
+    if () in kept:
+        return value
+    if type(value) is dict and kept:
+        return {k: _pruned(v, [p[1:] for p in kept if p[0] == k]) for k, v in value.items()}
+    if type(value) is list and kept:
+        return [
+            _pruned(item, [path[1:] for path in kept if path[0] in ("[]", str(position))])
+            for position, item in enumerate(value)
+        ]
+    return None
+
+
+def _encoded(document: Any, emails: set[str]) -> bytes:
+    address = re.compile(rf"(?<![\w.+-])(?:{'|'.join(map(re.escape, emails))})(?![\w-]|\.\w)", re.I)
+
+    def plain(value: Any) -> Any:
+        if type(value) is dict:
+            return {plain(key): plain(each) for key, each in value.items()}
+        if type(value) is list:
+            return list(map(plain, value))
+        if type(value) is str:
+            return storable(address.sub(ERASED, value) if emails and "@" in value else value)
+        return msgspec.Raw(str(value).encode()) if type(value) is Fraction else value
+
+    return msgspec.json.encode(plain(document))

@@ -1,0 +1,113 @@
+"""The field map: where a source keeps each of our values, and how it writes them."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from orders_pipeline import schema
+from orders_pipeline.settings.values import Identifier, Names, Section
+
+
+class Place(Section):
+    """Where a value is found in a record. A bare string is its path."""
+
+    path: str | None = None
+    only: Names = ()  # any other value counts as none
+    null_if: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+
+class FieldRule(Place):
+    """How one value is read from a record."""
+
+    first_of: tuple[Place, ...] = ()
+    default: str | None = None
+    optional: bool = False
+    minor_units: bool = False
+    scale: int | None = Field(None, ge=0, le=12)
+    thousands: Literal[",", ".", " ", "'"] | None = None
+    decimal: Literal[".", ","] = "."
+    negate: bool = False
+    html: bool = False
+    format: str | None = None
+    type: schema.Kind = "text"  # read for extra fields only
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.path and self.first_of:
+            raise ValueError("give either `path` or `first_of`")
+        if self.minor_units and self.scale is not None:
+            raise ValueError("give either `minor_units` or `scale`")
+        if self.thousands == self.decimal:
+            raise ValueError('`thousands` and `decimal` must differ; set decimal: ","')
+        return self
+
+    @property
+    def places(self) -> tuple[Place, ...]:
+        return self.first_of or ((self,) if self.path else ())
+
+    @property
+    def where(self) -> str:
+        return " or ".join(place.path or "" for place in self.places)
+
+
+Rules = dict[str, FieldRule]
+
+
+def by_name(columns: tuple[schema.Column, ...], **renamed: str) -> dict[str, schema.Column]:
+    return {renamed.get(column.name, column.name): column for column in columns}
+
+
+# The names that a field map gives to columns, where the two differ.
+CUSTOMER_FIELDS = {f"customer_{c.name.removeprefix('customer_')}": c for c in schema.CUSTOMER}
+REFUND_FIELDS = by_name(
+    schema.ADJUSTMENT,
+    adjustment_id="refund_id",
+    adjusted_at="refunded_at",
+    refunded="amount",
+    refunded_tax="tax",
+    refunded_shipping="shipping",
+    refunded_other="other",
+)
+REFUND_LINE_FIELDS = by_name(schema.ADJUSTMENT_LINE, returned_quantity="quantity", returns="amount")
+
+
+def refuse_unknown(fields: Rules, known: Iterable[str], key: str) -> None:
+    for name in fields.keys() - set(known):
+        raise ValueError(f"{key}.{name} is not a field; choose from {', '.join(known)}")
+
+
+def extra_columns(fields: Rules) -> tuple[schema.Column, ...]:
+    return tuple(
+        schema.Column(name, rule.type, f"The source's {rule.where or name}.", width=4096)
+        for name, rule in fields.items()
+    )
+
+
+class Items(Section):
+    """A list within a record."""
+
+    path: str
+    optional: bool = False
+    skip_if: Place | None = None
+    fields: Rules = {}
+
+
+class Lines(Items):
+    path: str = "lines"
+    extra_fields: dict[Identifier, FieldRule] = {}
+
+
+class Refunds(Items):
+    lines: Items | None = None
+
+
+class Catalogue(Section):
+    path: str
+    records: str = ""
+    fields: Rules = {}

@@ -1,0 +1,94 @@
+"""With several shops, each has views of its own, and those in `reporting` put them end to end."""
+
+from collections.abc import Sequence
+
+from orders_pipeline.dbt.graph import REPORTING, Node
+from orders_pipeline.dbt.parsing import digest
+from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.settings import Settings
+from orders_pipeline.steps.context import Context
+from orders_pipeline.warehouse import Session, Sql
+from orders_pipeline.warehouse.base import quote
+
+SETTING = "set schemas.reporting (ORDERS_SCHEMAS__REPORTING) to another name"
+Comments = dict[tuple[str, str], str]  # by schema and name
+
+
+def mark_of(shop: Settings) -> str:
+    """In a view's comment, this shows that the view is ours."""
+    return f"from the schema {shop.schemas.marts}."
+
+
+def comments(db: Session, schemas: set[str]) -> Comments:
+    rows = db.tuples(
+        """select nspname, relname, description from pg_catalog.pg_class
+        join pg_catalog.pg_namespace on pg_namespace.oid = relnamespace
+        left join pg_catalog.pg_description on objoid = pg_class.oid and objsubid = 0
+        where nspname in {schemas}""",
+        schemas=schemas,
+    )
+    return {(schema, name): comment or "" for schema, name, comment in rows}
+
+
+def refuse_others(found: Comments, wanted: set[tuple[str, str]], shops: Sequence[Settings]) -> None:
+    for place in sorted(wanted & found.keys()):
+        if not any(mark_of(shop) in found[place] for shop in shops):
+            message = f"{'.'.join(place)} exists and was not created by this pipeline"
+            raise Problem(Cause.REPORTING, f"{message}; {SETTING}")
+
+
+def make_schema(db: Session, name: str) -> None:
+    """Asked first, because even IF NOT EXISTS needs the right to create schemas."""
+    if name not in db.column("select nspname from pg_catalog.pg_namespace"):
+        try:
+            db.run("create schema {name}", name=quote(name))
+        except Problem as problem:
+            if problem.transient:
+                raise
+            message = f"the schema {name} cannot be created ({problem})"
+            raise Problem(Cause.REPORTING, f"{message}; have it created, or {SETTING}") from None
+
+
+def _views(context: Context) -> list[Node]:
+    return [model for model in context.graph.models("reporting") if model.name in REPORTING]
+
+
+def _comment(context: Context, view: Node) -> str:
+    shops = context.settings.all_shops
+    version = digest([shop.schemas.reporting for shop in shops], list(view.columns))[:8]
+    grain = view.description.partition("Built from")[0].strip()
+    return f"{grain} Built {' And '.join(map(mark_of, shops))} ({version})"
+
+
+def shops_without_views(context: Context, db: Session) -> list[Settings]:
+    shops = context.settings.all_shops
+    found = comments(db, {shop.schemas.reporting for shop in shops})
+    views = _views(context)
+    return [s for s in shops if any((s.schemas.reporting, v.alias) not in found for v in views)]
+
+
+def is_current(context: Context, db: Session) -> bool:
+    schema = context.settings.reporting_schema
+    found = comments(db, {schema})
+    return all(found.get((schema, v.alias)) == _comment(context, v) for v in _views(context))
+
+
+def unite(context: Context) -> None:
+    """Under no shop's write lock, so that none waits for another's load."""
+    settings, warehouse = context.settings, context.warehouse
+    schema, views = settings.reporting_schema, _views(context)
+    with warehouse.writing(lock=False) as db:
+        warehouse.lock_shared_views(db)
+        refuse_others(
+            comments(db, {schema}), {(schema, v.alias) for v in views}, settings.all_shops
+        )
+        make_schema(db, schema)
+        for view in views:
+            columns = ", ".join(map(quote, view.columns)) or "*"
+            parts = (
+                f"select {columns} from {quote(shop.schemas.reporting, view.alias)}"
+                for shop in settings.all_shops
+            )
+            described = {name: column["description"] for name, column in view.columns.items()}
+            name, query = quote(schema, view.alias), Sql(" union all ".join(parts))
+            warehouse.replace_view(db, name, query, _comment(context, view), described)
