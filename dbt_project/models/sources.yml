@@ -10,6 +10,8 @@ sources:
         description: One row per line of such a record.
       - name: adjustments
         description: One row per dated change that such a record lists.
+      - name: adjustment_lines
+        description: One row per line that such a change names.
       - name: products
         description: The newest catalogue.
 

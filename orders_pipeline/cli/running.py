@@ -59,7 +59,9 @@ def backfill(
         ledger = from_ledger(context_of(settings))
         days = [day for day in days if not (day in ledger and ledger[day].published)]
     if dry_run or not days:
-        show(f"Would run {len(days)} day(s): {describe(days)}" if days else "No day is missing.")
+        show(
+            f"Would run {len(days)} day(s): {describe(days)}" if days else "There is no day to run."
+        )
         return 0
     return launch(
         settings, days, from_step, submit=submit, reverse=reverse, tags={"orders/backfill": "true"}

@@ -11,6 +11,7 @@ import yaml
 from dagster._core.instance.ref import InstanceRef
 from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
 from dagster._core.storage.event_log.polling_event_watcher import SqlPollingEventWatcher
+from dagster._core.storage.event_log.schema import AssetKeyTable
 from dagster._core.storage.runs import SqliteRunStorage
 from dagster._serdes import ConfigurableClassData
 
@@ -23,6 +24,9 @@ NO_CAPTURE = {
     "module": "dagster._core.storage.noop_compute_log_manager",
     "class": "NoOpComputeLogManager",
 }
+UPDATE_ASSET = AssetKeyTable.update().where(
+    AssetKeyTable.c.asset_key == sqlalchemy.bindparam("key")
+)
 
 
 def _pooled_engine(url: str) -> sqlalchemy.Engine:
@@ -51,6 +55,15 @@ class EventLog(ConsolidatedSqliteEventLogStorage):
 
     def _has_asset_key_index_cols_on_connection(self, conn: Any) -> bool:
         return True
+
+    def _store_asset_event(self, conn: Any, event: dg.EventLogEntry, event_id: int) -> None:
+        """Dagster builds an insert that fails, and then an update, for each day of each asset."""
+        key = event.get_dagster_event().asset_key
+        values = self._get_asset_entry_values(event, event_id, True)
+        if not (key and values):
+            return
+        if not conn.execute(UPDATE_ASSET, {"key": key.to_string(), **values}).rowcount:
+            super()._store_asset_event(conn, event, event_id)
 
     # The stock watcher waits for the main file to change, which an open connection puts off.
     @cached_property

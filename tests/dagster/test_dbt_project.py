@@ -250,6 +250,12 @@ def test_a_teams_own_files_and_defaults_do_not_turn_the_gate_off(pipeline):
     assert pipeline.materialize("marts/page_views").success  # it does not read the blocked day
 
 
+def test_a_gate_test_that_dbt_would_skip_does_not_pass(pipeline):
+    test = "select _batch_id from {{ ref('int_orders_dedup') }}, {{ ref('renamed') }}"
+    pipeline.add_to_dbt({"tests/not_banned.sql": test})
+    assert "not_banned reads a model or source that is missing" in pipeline.run(expect=1).err
+
+
 def test_a_name_that_the_pipeline_needs_is_refused_with_the_cause(pipeline):
     project = pipeline.add_to_dbt({"models/marts/fct_orders.sql": "select 1 as one"})
     assert "fct_orders.sql would replace marts.fct_orders" in pipeline.run(expect=1).err

@@ -64,7 +64,7 @@ def test_a_person_stays_erased_and_the_money_stays(pipeline, engine):
     assert "nothing of the person is left" in pipeline(*ERASE, "--yes").out
     assert not places_with(pipeline) and pipeline.report() == truth
     assert places_with(pipeline, ["ticket 12"])
-    pipeline("verify")
+    pipeline("verify", "--date", D2)
 
     pipeline.run(D1, "--from-step", "stage")
     pipeline.shop.put([order("later", D3, customer=ANN | {"email": "quill@elsewhere.example"})])
@@ -90,7 +90,7 @@ def test_an_erasure_that_was_cut_short_is_finished_by_the_same_command(pipeline,
     assert places_with(pipeline)
     pipeline(*by_id)
     assert not places_with(pipeline)
-    pipeline("verify")
+    pipeline("verify", "--date", D2)
 
 
 def test_a_copy_in_a_teams_own_table_fails_the_proof(pipeline):

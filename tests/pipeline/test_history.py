@@ -32,7 +32,7 @@ def test_the_api_takes_over_and_its_later_changes_win(pipeline):
     assert pipeline.states() == dict.fromkeys((D1, D2, D3), "published")
 
     pipeline.run(D4)
-    truth = {(D1, "EUR"): (2, Decimal("30.30"), 2), (D4, "EUR"): (1, 10, 0)}
+    truth = {(D1, "EUR"): (2, Decimal("30.30"), 2), (D3, "EUR"): (0, 0, 0), (D4, "EUR"): (1, 10, 0)}
     assert pipeline.report() == truth
     pipeline.run(D1)
     assert pipeline.report() == truth
@@ -59,7 +59,7 @@ def test_a_day_beyond_the_files_is_not_published_as_empty(pipeline):
 
 
 def test_files_go_through_the_gate(pipeline):
-    with_history(pipeline, OLD.replace("total", "total,subtotal").replace("10.10", "10.10,3"))
+    with_history(pipeline, OLD.replace("total", "total,refunded").replace("10.10", "10.10,30"))
     pipeline.run(D1, expect=1)
     assert pipeline.states() == {D1: "blocked"}
 

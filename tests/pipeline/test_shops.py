@@ -37,7 +37,7 @@ def test_a_second_shop_is_added_with_no_reload(pipeline, second):
     assert not pipeline.server.listings
     assert pipeline.ids() == pipeline.ids("us_marts.fct_orders") == ["a"]
     assert list(pipeline("status", "--json", expect=None).json["shops"]) == ["main", "us"]
-    pipeline("verify")
+    pipeline("verify", "--date", D1)
 
     pipeline.lose_warehouse()
     pipeline("restore")
@@ -69,10 +69,11 @@ def test_an_entry_beats_variables_and_inherits_no_credentials(pipeline):
     (pipeline.folder / "orders.yaml").write_text(
         "shops: {us: {timezone: Asia/Tokyo, source: {url: 'https://us.example'}}}"
     )
-    pipeline.set(timezone="Europe/Paris", shops__us__source__client_id="theirs")
-    main, us = load_shops()
-    assert (main.timezone, us.timezone) == ("Europe/Paris", "Asia/Tokyo")
-    assert (us.source.client_id, us.source.client_secret) == ("theirs", None)
+    pipeline.set(timezone="Europe/Paris")
+    with pytest.raises(UsageError, match=r"shops.us.source .* set client_id and client_secret"):
+        load_shops()
+    pipeline.set(shops__us__source__client_id="id", shops__us__source__client_secret="theirs")
+    assert [shop.timezone for shop in load_shops()] == ["Europe/Paris", "Asia/Tokyo"]
     pipeline.set(shops__us__warehouse__url="postgresql://127.0.0.1/other")
     with pytest.raises(UsageError, match="all shops share this"):
         load_shops()

@@ -97,7 +97,10 @@ def test_every_setting_is_documented():
     docs = set(
         re.findall(
             r"\w+",
-            "".join((ROOT / "docs" / page).read_text() for page in ("settings.md", "sources.md")),
+            "".join(
+                (ROOT / "docs" / page).read_text()
+                for page in ("settings.md", "sources.md", "history.md")
+            ),
         )
     )
     assert set(keys(Settings)) - docs == set()

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from orders_pipeline.dbt.results import Result, raise_first_error
+from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.gate.findings import WARNING_ROWS_KEPT, Finding
 from orders_pipeline.warehouse import Session, Sql
@@ -18,6 +19,9 @@ def run(
     graph, tests = context.graph, context.graph.tests("quality")
     results = context.build(tests, batch_ids=ids) if tests else []
     raise_first_error(results)
+    ran = {result.unique_id for result in results}
+    for test in (test for test in tests if test.id not in ran):  # dbt only warns, and goes on
+        raise Problem(Cause.DBT, f"the test {test.name} reads a model or source that is missing")
     severities = {graph.check_names[test.id]: graph.severity(test) for test in tests}
     findings = defaultdict(list)
     for result in (result for result in results if result.status in ("fail", "warn")):
