@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from statistics import median
 from uuid import uuid4
@@ -21,6 +21,7 @@ from benchmarks.shop import FIRST_DAY, serve
 from benchmarks.timing import time_command
 from orders_pipeline.days import utc_now
 from orders_pipeline.operations import watch
+from orders_pipeline.operations.today import refresh
 from orders_pipeline.runs import journal
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
@@ -239,10 +240,34 @@ def sweep() -> None:
         show("sweep of 200 tables of 10,000 on Postgres", "sweep")
 
 
+def today() -> None:
+    """The shop has the whole day's orders, and the clock stands just before its end."""
+    with serve(1, 100_000) as shop, pipeline_on(shop.url) as pipeline:
+        for minute in (44, 59):
+            shop.take_statuses()
+            now = datetime.fromisoformat(f"{FIRST_DAY}T23:{minute}Z")
+            started = time.perf_counter()
+            done = refresh(Context(pipeline.settings, clock=lambda at=now: at))
+            took, requests = time.perf_counter() - started, shop.take_statuses().total()
+            print(f"today at {now:%H:%M}: {took:.1f} s, {requests} requests, {done.fetched} orders")
+
+
+def ten_shops() -> None:
+    with serve(1, 1) as shop, pipeline_on(shop.url, warm=False) as pipeline:
+        source = {"url": shop.url, "client_id": "demo", "client_secret": "demo-secret"}
+        pipeline.set(shops={f"shop{n}": {"source": source} for n in range(9)})
+        load = "from orders_pipeline.location import defs\n"
+        load += "defs().get_repository_def().load_all_definitions()"
+        for label in ("first", "next"):
+            seconds = time_command([sys.executable, "-c", load]).seconds
+            print(f"ten shops' definitions, {label} load: {seconds:.1f} s")
+
+
 TIMINGS: dict[str, Callable[[], None]] = {
     "history-duckdb": lambda: history("duckdb"),
     "history-postgres": lambda: history("postgres"),
-    **{timing.__name__: timing for timing in (year, s3, sources, ui, sensor, sweep)},
+    **{timing.__name__: timing for timing in (year, s3, sources, ui, sensor, sweep, today)},
+    "ten-shops": ten_shops,
 }
 
 if __name__ == "__main__":
