@@ -8,6 +8,7 @@ export UV_COMPILE_BYTECODE := 1
 
 run: .venv/.synced
 	$(BIN)/orders backfill --from 7-days-ago --to yesterday
+	$(BIN)/orders today
 	@$(BIN)/orders dashboard
 
 dev: .venv/.synced

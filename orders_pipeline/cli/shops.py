@@ -48,6 +48,10 @@ def one_by_one(
             printed.append({"error": str(error)})
         documents[shop.shop] = next(iter(printed), None)
     del click.get_current_context().meta[DOCUMENTS]
+    if not as_json:
+        troubled = [shop.shop for shop, status in zip(shops, statuses, strict=True) if status]
+        verdict = f"look at {', '.join(troubled)}" if troubled else "fine"
+        click.echo(f"\nAll {len(shops)} shops: {verdict}.")
     return max(statuses), documents
 
 

@@ -56,6 +56,8 @@ def file(settings: Settings, path: Path) -> Sheet:
             if problem.cause == Cause.SETUP:
                 raise
             hint = "save it as CSV in UTF-8, or set source.history.encoding"
+            if "state machine" in str(problem):
+                hint = "it has more than one kind of line end, or a quote that is not closed"
             raise fault(f"{path.name} cannot be read ({problem}); {hint}") from None
 
 

@@ -23,8 +23,8 @@ NUMERIC_DATE = re.compile(r"(\d{1,4})([./-])(\d{1,2})\2(\d{1,4})\.?(?:[,\sT]+(.*
 
 
 def _undressed(text: str) -> str:
-    """Without a currency's symbol, and with a plain minus for an accountant's brackets."""
-    found = DRESSED.fullmatch(text)
+    """Without a currency's symbol, and with a plain minus for brackets or a trailing one."""
+    found = DRESSED.fullmatch(f"-{text[:-1]}" if text.endswith("-") else text)
     if not found or (found[1] == "(") != bool(found[4]) or (found[1] and found[2]):
         return text
     return "-" * bool(found[1] or found[2]) + found[3]

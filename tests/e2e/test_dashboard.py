@@ -1,7 +1,10 @@
 """The dashboard in Chromium, on a desk and on a phone."""
 
+from datetime import timedelta
+
 from playwright.sync_api import expect
 
+from orders_pipeline.days import utc_now
 from tests.driver import D1, D2, D3, day_plus, order
 
 HOSTILE = "<script>document.title='run'</script>"
@@ -30,7 +33,12 @@ def test_it_shows_sales_and_the_state_of_each_day_and_nobodys_details(pipeline, 
     pipeline.shop.put([order("a", D1, f"{D2}T09:00:00Z", refunded="4")])
     pipeline.backfill(D2, last, expect=1)
 
+    pipeline.shop.put([order("now", f"{utc_now() - timedelta(seconds=5):%FT%TZ}", amounts=("33",))])
+    pipeline("today")
+
     text = opened(pipeline, page)
+    for shown in ("EUR 33.00", "min before this page was written"):
+        expect(page.get_by_text(shown)).to_be_visible()
     assert "Müller" not in text and "example.com" not in text and page.title() == "Sales"
     euros = page.get_by_role("region", name="EUR")
     for shown in ("EUR 1,500.00", "+50.0% on last week", HOSTILE, "-4.00"):

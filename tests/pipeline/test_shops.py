@@ -49,6 +49,7 @@ def test_one_shops_outage_is_its_own(pipeline, second, receivers):
     add_second(pipeline, second, "wrong")
     pipeline.run(D1, expect=1)
     assert sales(pipeline) == [("main", D1, "EUR", 10)]
+    assert "All 2 shops: look at us." in pipeline("status", "--from", D1, "--to", D1, expect=1).out
     pipeline("notify", expect=None)
     (page,) = receivers.threads
     assert "dev us" in page["text"] and "--shop us" in page["text"]

@@ -58,6 +58,7 @@ REFUSED = {
     "two columns named quantity": CLEAN.replace("customer_id", "Quantity"),
     "is a header with the column order_id": CLEAN.replace("order_id", "number"),
     "has no rows": HEADER,
+    "more than one kind of line end": HEADER + ROWS[0].replace("\n", "\r\n") + ROWS[1],
 }
 
 
@@ -102,6 +103,14 @@ def test_another_encoding_is_asked_for(pipeline, encoding):
     assert "history.encoding" in pipeline("preview", "--date", "2026-03-04", expect=1).text
     pipeline.set(source__history__encoding=encoding)
     assert_read_right(pipeline)
+
+
+def test_a_minus_is_kept_and_an_amount_that_is_no_number_is_not_guessed(pipeline):
+    prices = ("1.50-", "(1.50)", "", "n/a")
+    rows = (f"{n},2026-03-04,paid,EUR,,Mug,1,{price}\n" for n, price in enumerate(prices))
+    (pipeline.folder / "old.csv").write_text(HEADER + "".join(rows))
+    shown = pipeline("preview", "--date", "2026-03-04", "--json", expect=1).json
+    assert [Decimal(order["total"]) for order in shown["orders"]] == [Decimal("-1.50")] * 2
 
 
 def test_gzip_and_parquet_together(pipeline):
