@@ -38,9 +38,7 @@ def erase(
     if customer and len(shops) > 1:
         raise UsageError("a customer's id means something in one shop only; add --shop")
     contexts = [Context(shop, f"erase-{uuid4()}", say=say) for shop in shops]
-    plans = [
-        erasure.find(context, Person({email} - {""}, {customer} - {""})) for context in contexts
-    ]
+    plans = erasure.find_in_all(contexts, Person({email} - {""}, {customer} - {""}))
     for shop, plan in zip(shops, plans, strict=True):
         show(f"{shop.shop}: " * shop.is_one_of_several + plan.summary)
     if not (yes or _is_confirmed()):
@@ -57,6 +55,10 @@ def erase(
     if left:
         say(f"The person can still be found in: {', '.join(left[:20])}.")
         say("Rebuild your own models with `orders dbt build --full-refresh`, and then erase again.")
+        return 1
+    if not any(plan.person.order_ids for plan in plans):
+        say("No order was found to be theirs, so check the spelling. Where emails are not stored,")
+        say("only --customer finds them. Later fetches leave this person out all the same.")
         return 1
     show("Searched every table and lake file: nothing of the person is left.")
     return 0

@@ -1,7 +1,8 @@
 """Files or a table as a source. Their days go through the same chain as the API's.
 
 `reading` has DuckDB read the rows, `spellings` settles how they write numbers and dates, and
-`orders` groups them into records, which are then served like pages of an API.
+`orders` groups them into records, which are then served like pages of an API. `doubts` refuses
+what could be read in two ways.
 """
 
 import threading
@@ -47,7 +48,7 @@ class History(RestSource):
         stamps = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
         if (key := repr((stamps, self.settings, history, self._shop.timezone))) not in _last_read:
             _last_read.clear()
-            sheets = [reading.file(self._shop, file) for file in files]
+            sheets = [sheet for file in files for sheet in reading.file(self._shop, file)]
             _last_read[key] = orders_in(self._shop, self.mapper, sheets)
         return _last_read[key]
 

@@ -1,17 +1,15 @@
 """Group a history's rows into one JSON record per order, and give each its day."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from orders_pipeline.history import spellings
+from orders_pipeline.history import doubts, shopify_export, spellings
 from orders_pipeline.history.reading import Sheet, fault
 from orders_pipeline.settings import Settings
 from orders_pipeline.settings.history import History, column_name
@@ -22,6 +20,7 @@ from orders_pipeline.warehouse.base import quote
 from orders_pipeline.warehouse.duckdb import memory_engine
 
 REQUIRED = ("order_id", "order_date", "status", "currency")
+MUST_AGREE = ("currency", "status", "updated_at")
 IDS = ("order_id", "customer_id", "line_id", "product_id", "variant_id")
 GROUPED = """select {of_order}, _file, to_json(struct_pack({as_json}, lines := _lines)) as record
 from (
@@ -52,16 +51,27 @@ def orders_in(settings: Settings, mapper: Mapper, sheets: list[Sheet]) -> Orders
     )
     if not rows.num_rows:
         raise fault(f"{sheets[0].name} has no rows")
-    rows = _respelt(rows, fields, all(sheet.delimiter in (",", None) for sheet in sheets))
+    rows = _respelt(rows, fields, not any(sheet.delimiter for sheet in sheets))
     if not (history.timezone or settings.timezone == "UTC" or sheets[0].delimiter):
-        _refuse_times_without_a_zone(rows, mapper.fields["order_date"])
+        doubts.refuse_times_without_a_zone(rows, _columns_of([mapper.fields["order_date"]]))
     grouped = _grouped(settings, history, mapper, rows)
-    days = _days(settings, mapper, grouped)
-    order = sorted(range(len(days)), key=days.__getitem__)
-    identities = grouped.drop_columns(["record"]).to_pylist()
-    records = pa.table({"order_id": mapper.ids(identities), "record": grouped["record"]})
+    orders, texts = grouped.drop_columns(["record"]).to_pylist(), grouped["record"].to_pylist()
+    if history.format == "shopify_export":
+        texts = list(map(shopify_export.plain, texts))
+    ids, times = mapper.ids(orders), mapper.times(orders)
+    days, date_columns = [], _columns_of([mapper.fields["order_date"]])
+    for order, order_id, (_, placed) in zip(orders, ids, times, strict=True):
+        if not placed or not 1971 <= placed.year < 2100:
+            raise doubts.no_date(order, order_id, date_columns)
+        days.append(placed.astimezone(settings.zone).date())
+    refunded = _columns_of([mapper.fields["refunded"]])
+    doubts.refuse_refunds_without_an_amount(history, mapper, orders, refunded)
+    updated = mapper.fields["updated_at"].read(orders).texts.to_pylist()
+    kept = doubts.without_copies(orders, list(zip(ids, updated, strict=True)), texts)
+    kept.sort(key=days.__getitem__)
+    records = pa.table({"order_id": ids, "record": texts}).take(kept)
     unread = {h: None for s in sheets for h in s.headers if column_name(h) not in rows.column_names}
-    return Orders(records.take(order), sorted(days), list(filter(None, unread)))
+    return Orders(records, [days[place] for place in kept], list(filter(None, unread)))
 
 
 def _columns_of(fields: Iterable[Field]) -> list[str]:
@@ -88,16 +98,12 @@ def _named(history: History, mapper: Mapper, fields: list[Field], sheet: Sheet) 
             raise fault(f"{sheet.name} has no column {key}; {fix}. {listed}")
 
     wanted = _columns_of(fields if has_lines else mapper.orders.fields)
-    wanted += ["name", "cancelled_at"] if history.format == "shopify_export" else []
+    wanted += shopify_export.COLUMNS if history.format == "shopify_export" else []
     for name in (name for name in wanted if names.count(name) > 1):
         raise fault(f"{sheet.name} has two columns named {name}")
     columns = {name: sheet.rows.column(names.index(name)) for name in wanted if name in names}
     rows = pa.table({name: column.cast(TEXT) for name, column in columns.items()})
-    rows = rows.append_column("_file", pa.repeat(sheet.name, rows.num_rows))
-    # Files that were joined end to end repeat their header.
-    id_column = next(name for name in _columns_of([mapper.fields["order_id"]]) if name in names)
-    header = sheet.headers[names.index(id_column)]
-    return rows.filter(pc.not_equal(rows[id_column], header).fill_null(True))
+    return rows.append_column("_file", pa.repeat(sheet.name, rows.num_rows))
 
 
 def _respelt(rows: pa.Table, fields: list[Field], dots_by_default: bool) -> pa.Table:
@@ -118,22 +124,7 @@ def _respelt(rows: pa.Table, fields: list[Field], dots_by_default: bool) -> pa.T
     rewrite(times, lambda values: spellings.dates(values, times[0].key if times else ""))
     for field in (field for field in fields if field.column.name in IDS):
         rewrite([field], partial(spellings.ids, field=field.column.name))
-    if "cancelled_at" in columns and "financial_status" in columns:
-        status = pc.if_else(
-            columns["cancelled_at"].is_valid(), "cancelled", columns["financial_status"]
-        )
-        columns["financial_status"] = status
     return pa.table(columns)
-
-
-def _refuse_times_without_a_zone(rows: pa.Table, placed: Field) -> None:
-    for name in (name for name in _columns_of([placed]) if name in rows.column_names):
-        texts = rows[name].drop_null()[:1].to_pylist()
-        if any(re.fullmatch(r"[\d-]{10}T[\d:.]+", text) for text in texts):
-            raise fault(
-                f"its times have no zone, as in {texts[0]}; set source.history.timezone to UTC, "
-                "or to the zone that they are in"
-            )
 
 
 def _grouped(settings: Settings, history: History, mapper: Mapper, rows: pa.Table) -> pa.Table:
@@ -144,19 +135,21 @@ def _grouped(settings: Settings, history: History, mapper: Mapper, rows: pa.Tabl
 
     of_order, of_line = present(mapper.orders.fields), present(mapper.orders.children[0].fields)
     has_lines = bool({*of_line} - {*of_order})
-    must_agree = present(
-        f for f in mapper.orders.fields if f.column.kind == "decimal" or f.key == "currency"
-    )
+    amounts = present(f for f in mapper.orders.fields if f.column.kind == "decimal")
+    compared_as = {  # an order's rows must agree on these
+        **dict.fromkeys(amounts, "coalesce(try_cast({} as decimal(38, 10))::varchar, {})"),
+        **dict.fromkeys(present(mapper.fields[key] for key in MUST_AGREE), "lower({})"),
+        **dict.fromkeys(present([mapper.fields["order_date"]]), "left({}, 10)"),
+    }
     key = ["name"] if history.format == "shopify_export" else present([mapper.fields["order_id"]])
     versions = [] if has_lines else present([mapper.fields["updated_at"]])
 
     def first_value(name: str) -> str:
         first = f"arg_min({quote(name)}, _row)"
-        if name in must_agree:  # this text quarantines the order
-            differ = (
-                f"'both ' || min({quote(name)}) || ' and ' || max({quote(name)}) || ' on its rows'"
-            )
-            first = f"if(min({quote(name)}) <> max({quote(name)}), {differ}, {first})"
+        if name in compared_as:  # this text makes the order unusable
+            value = compared_as[name].replace("{}", quote(name))
+            both = f"'both ' || min({quote(name)}) || ' and ' || max({quote(name)})"
+            first = f"if(min({value}) <> max({value}), {both} || ' on its rows', {first})"
         return f"{first} as {quote(name)}"
 
     def listed(names: Iterable[str], form: str = "{}", between: str = ", ") -> Sql:
@@ -174,20 +167,3 @@ def _grouped(settings: Settings, history: History, mapper: Mapper, rows: pa.Tabl
             key=listed([*key, *versions], "history.{}"),
             has_no_key=listed(key, "history.{} is null", " and "),
         )
-
-
-def _days(settings: Settings, mapper: Mapper, grouped: pa.Table) -> list[date]:
-    """A row with no readable date belongs to no day, so no check would ever miss it."""
-    orders = grouped.drop_columns(["record"]).to_pylist()
-    placed: list[datetime] = []
-    for order, (_, moment) in zip(orders, mapper.times(orders), strict=True):
-        if not moment or not 1971 <= moment.year < 2100:
-            (order_id,) = mapper.ids([order])
-            given = " ".join(order.get(n) or "" for n in _columns_of([mapper.fields["order_date"]]))
-            raise fault(
-                f"{order['_file']} has a row ({(order_id or 'with no id')[:40]}) whose date "
-                f"'{given[:40]}' cannot be read; take out rows of sums or notes, or give "
-                "source.history.fields.order_date a `format`"
-            )
-        placed.append(moment)
-    return [moment.astimezone(settings.zone).date() for moment in placed]

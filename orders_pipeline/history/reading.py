@@ -2,7 +2,9 @@
 
 import glob
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -46,11 +48,11 @@ def files(pattern: str) -> list[Path]:
     return listed
 
 
-def file(settings: Settings, path: Path) -> Sheet:
+def file(settings: Settings, path: Path) -> list[Sheet]:
     with closing(memory_engine(settings)) as db:
         try:
             if path.suffix.lower() == ".parquet":
-                return _parquet(db, path.name, path)
+                return [_parquet(db, str(path), path)]
             return _csv(settings, db, path)
         except Problem as problem:
             if problem.cause == Cause.SETUP:
@@ -86,7 +88,7 @@ def _literally(path: Path) -> str:
     return glob.escape(str(path))  # DuckDB would take a name's brackets for a pattern
 
 
-def _csv(settings: Settings, db: DuckDbSession, path: Path) -> Sheet:
+def _csv(settings: Settings, db: DuckDbSession, path: Path) -> list[Sheet]:
     history = settings.source.history
     assert history
 
@@ -111,13 +113,29 @@ def _csv(settings: Settings, db: DuckDbSession, path: Path) -> Sheet:
                 width = max(n for n, cell in enumerate(cells, start=1) if cell)
                 rows = read(delimiter, min(2 * width + 20, MOST_COLUMNS))[number + 1 :]
                 _refuse_longer_rows(path, rows, width)
-                return Sheet(path.name, cells[:width], rows.select(range(width)), delimiter)
+                whole = Sheet(str(path), cells[:width], rows.select(range(width)), delimiter)
+                return _split_at_headers(whole, wanted)
     if refusals:
         raise refusals[0]
     raise fault(
         f"none of the first {ROWS_ABOVE_THE_HEADER} rows of {path.name} is a header with the "
         f"column {' or '.join(sorted(wanted))}; name its own in source.history.fields.order_id"
     )
+
+
+def _split_at_headers(sheet: Sheet, id_columns: set[str]) -> list[Sheet]:
+    """Files that were joined end to end are read as those files."""
+    spelt = [header for header in sheet.headers if column_name(header) in id_columns]
+    spelt = pa.array([*spelt, *(f"\ufeff{header}" for header in spelt)])
+    is_header = reduce(pc.or_, (pc.is_in(column, spelt) for column in sheet.rows.columns))
+    starts = pc.indices_nonzero(is_header).to_pylist() if sheet.rows.num_rows else []
+    ends = [*starts, sheet.rows.num_rows]
+    parts = [replace(sheet, rows=sheet.rows[: ends[0]])]
+    for number, (start, end) in enumerate(pairwise(ends), start=2):
+        headers = [column[start].as_py() or "" for column in sheet.rows.columns]
+        name, rows = f"{sheet.name} (part {number})", sheet.rows[start + 1 : end]
+        parts.append(Sheet(name, headers, rows, sheet.delimiter))
+    return parts
 
 
 def _refuse_longer_rows(path: Path, rows: pa.Table, width: int) -> None:

@@ -87,10 +87,11 @@ def dates(values: Iterable[str], field: str) -> Rewrite:
 
 def _iso(text: str, is_day_first: bool) -> str:
     """What cannot be read stays as it is."""
+    plain = re.sub(r" ?\b(?:GMT|UTC)(?=[+-]\d)", " ", text)  # dateutil would turn the sign round
+    plain = re.sub(r"(?<=[\sT])\d\d?(\.\d\d){1,2}$", lambda t: t[0].replace(".", ":"), plain)
     with suppress(ValueError):
-        return datetime.fromisoformat(text).isoformat()
-    plain = text
-    if found := NUMERIC_DATE.fullmatch(text):
+        return datetime.fromisoformat(plain).isoformat()
+    if found := NUMERIC_DATE.fullmatch(plain):
         first, _, second, last, clock = found.groups("")
         order = (last, second, first) if is_day_first else (last, first, second)
         year, month, day = (first, second, last) if len(first) == 4 else order

@@ -80,8 +80,14 @@ def _has_lost_orders(context: Context, source: Source, placed: Window) -> bool:
     """An order that the shop has erased is in no listing of changes, but the count falls."""
     count = source.count(placed) if source.filters_created else None
     with context.warehouse.reading() as db:
-        query = "select count(*) from {ops}.today_orders where order_date >= {since}"
-        return count is not None and count < db.value(query, since=placed.created_since)
+        stored = db.value(
+            """select count(*) from {ops}.today_orders
+            where order_date >= {since} and (status <> {deleted} or {are_counted})""",
+            since=placed.created_since,
+            deleted=schema.DELETED,
+            are_counted=source.counts_drafts,
+        )
+    return count is not None and count < stored
 
 
 def _take_in(
@@ -126,9 +132,8 @@ def _newest_versions(scratch: Session, folder: Path, first: date) -> Path:
                 from orders qualify row_number() over (
                     partition by order_id order by {rules.NEWEST_FIRST}, _record desc
                 ) = 1)
-            where status <> {{deleted}} and order_day >= {{first}}
+            where order_day >= {{first}}
         ) to {{file}} (format parquet)""",
-        deleted=schema.DELETED,
         first=first,
         file=(file := folder / "today.parquet"),
     )

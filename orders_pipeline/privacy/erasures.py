@@ -5,6 +5,7 @@ ledger/erasures/ID.json      one per erasure
 """
 
 import hashlib
+import re
 import secrets
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -36,6 +37,17 @@ class Person:
     emails: set[str] = field(default_factory=set)  # in lower case
     customer_ids: set[str] = field(default_factory=set)
     order_ids: set[str] = field(default_factory=set)
+
+    @property
+    def spellings(self) -> set[str]:
+        """Of their addresses, which may also be in a URL."""
+        return self.emails | {email.replace("@", "%40") for email in self.emails}
+
+    @property
+    def addresses(self) -> re.Pattern[str]:
+        """`ann@a.example` is not found in `joann@a.example`."""
+        any_of = "|".join(map(re.escape, self.spellings)) or "(?!)"
+        return re.compile(rf"(?<![\w.+-])(?:{any_of})(?![\w-]|\.\w)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

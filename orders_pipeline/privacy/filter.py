@@ -81,7 +81,7 @@ class Filter:
                 order_id in self.order_ids
                 or email in emails
                 or (customer_id and self.marks and self.marker.customer(customer_id) in self.marks)
-                or (is_guest and self._emails_in(_encoded(record, set())))
+                or (is_guest and not emails.isdisjoint(_texts_in(record)))
             ):
                 yield (
                     record,
@@ -91,13 +91,13 @@ class Filter:
     def _emails_in(self, body: bytes) -> set[str]:
         """Those of erased people, anywhere in the JSON."""
         found = set()
-        for at in re.finditer(rb"@|\\u0040", body) if self.marks else ():
+        for at in re.finditer(rb"@|\\u0040|%40", body) if self.marks else ():
             literal = body[body.rfind(b'"', 0, at.start()) + 1 : body.find(b'"', at.end())]
             text = literal.decode(errors="replace").rstrip("\\")
             if "\\" in text:
                 with suppress(ValueError):
                     text = json.loads(f'"{text}"', strict=False)
-            found |= {text.strip().lower(), *EMAIL.findall(text.lower())}
+            found |= {text.strip().lower(), *EMAIL.findall(text.lower().replace("%40", "@"))}
         return {email for email in found if self.marker.email(email) in self.marks}
 
 
@@ -117,6 +117,14 @@ def _kept(source: Source, is_erased: bool) -> Paths:
     return list(map(steps_of, (*source.mapper.paths_of(is_kept), *source.also_reads)))
 
 
+def _texts_in(value: Any) -> Iterator[str]:
+    if type(value) is str:
+        yield value.strip().lower()
+    elif type(value) in (dict, list):
+        for each in value.values() if type(value) is dict else value:
+            yield from _texts_in(each)
+
+
 def _pruned(value: Any, kept: Paths) -> Any:
     """Keys stay, with a null, so that nothing looks like drift."""
     if () in kept:
@@ -132,7 +140,7 @@ def _pruned(value: Any, kept: Paths) -> Any:
 
 
 def _encoded(document: Any, emails: set[str]) -> bytes:
-    address = re.compile(rf"(?<![\w.+-])(?:{'|'.join(map(re.escape, emails))})(?![\w-]|\.\w)", re.I)
+    address = Person(emails).addresses
 
     def plain(value: Any) -> Any:
         if type(value) is dict:
@@ -140,7 +148,7 @@ def _encoded(document: Any, emails: set[str]) -> bytes:
         if type(value) is list:
             return list(map(plain, value))
         if type(value) is str:
-            return storable(address.sub(ERASED, value) if emails and "@" in value else value)
+            return storable(address.sub(ERASED, value) if emails else value)
         return msgspec.Raw(str(value).encode()) if type(value) is Fraction else value
 
     return msgspec.json.encode(plain(document))

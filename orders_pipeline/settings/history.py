@@ -67,5 +67,8 @@ class History(Section):
         for name, column in columns.items():
             is_zero = column.default and name != "subtotal"
             own = FieldRule(path=name, optional=True, default="0" if is_zero else None)
-            rules[name] = given.get(name, own).model_copy(update={"type": column.kind})
+            rule = given.get(name, own)
+            guest = "0" if name == "customer_id" else None  # or all guests would be one person
+            more = {"type": column.kind, "null_if": rule.null_if or guest}
+            rules[name] = rule.model_copy(update=more)
         return rules

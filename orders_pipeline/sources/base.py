@@ -71,6 +71,7 @@ def sample(records: Sequence[T]) -> list[T]:
 
 class Source(ABC):
     is_history = False
+    counts_drafts = True  # whether `count` includes the listed orders that we take as deleted
     also_reads: tuple[str, ...] = ()  # paths of a record that the money needs, beside the map's
     misreads_zones = True  # it might: nothing but the settings says how it reads a window
     heeds_its_filter: bool | None = None  # on change time; found out when there is doubt

@@ -14,6 +14,7 @@ EXPORT = f"""Name,Email,Financial Status,Currency,Subtotal,Shipping,Taxes,Total,
 #1001,ann@example.com,partially_refunded,USD,45.00,4.00,3.60,52.60,5.00,{D1} 21:30:00 -0400,2,Mug,10.00,MUG,,10.00,5551
 #1001,ann@example.com,,,,,,,,{D1} 21:30:00 -0400,1,Lamp,30.00,LAMP,,,
 #1002,bob@example.com,paid,USD,10.00,0.00,0.00,10.00,0.00,{D1} 22:00:00 -0400,1,Mug,10.00,MUG,{D2} 08:00:00 -0400,0.00,5552
+#1003,eva@example.com,paid,EUR,119.00,11.90,20.90,130.90,0.00,{D1} 22:00:00 -0400,1,Hat,119.00,HAT,,0.00,5553
 """
 
 
@@ -73,9 +74,12 @@ def test_shopifys_own_export(pipeline):
         source__client_secret=None,
     )
     pipeline.run(D1)
-    assert pipeline.report() == {(D1, "USD"): (1, Decimal("52.60"), 10)}
-    assert pipeline.daily("gross_sales", "discounts") == {(D1, "USD"): (50, 5)}
-    assert pipeline.ids() == ["5551", "5552"]
+    assert pipeline.report()[D1, "USD"] == (1, Decimal("52.60"), 10)
+    assert pipeline.daily("gross_sales", "discounts", "other") == {
+        (D1, "USD"): (50, 5, 0),
+        (D1, "EUR"): (100, 0, 0),  # its prices include 19%
+    }
+    assert pipeline.ids() == ["5551", "5552", "5553"]
 
 
 @every_engine

@@ -66,6 +66,17 @@ def test_a_warehouse_that_is_away_is_one_page(pipeline, second, receivers):
     assert any("The same cause" in text and "dev us" in text for text in receivers.said())
 
 
+def test_an_address_that_one_shop_knows_is_erased_in_the_other(pipeline, second):
+    work = {"customer_id": "C7", "email": "work@example.com"}
+    pipeline.shop.put([order("a"), order("b", customer=work)])
+    second.shop.put([order("c", customer=work | {"customer_id": "U9"})])
+    add_second(pipeline, second)
+    for shop in ("main", "us"):
+        pipeline.run(D1, "--shop", shop)
+    pipeline("erase", "--email", "work@example.com", "--reason", "ticket 1", "--yes")
+    assert not pipeline.rows("select * from reporting.customers")
+
+
 def test_an_entry_beats_variables_and_inherits_no_credentials(pipeline):
     (pipeline.folder / "orders.yaml").write_text(
         "shops: {us: {timezone: Asia/Tokyo, source: {url: 'https://us.example'}}}"

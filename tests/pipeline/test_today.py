@@ -5,6 +5,8 @@ from datetime import datetime
 from orders_pipeline.operations.today import refresh
 from orders_pipeline.steps.context import Context
 from tests.driver import D1, D2, D3, every_engine, order, orders
+from tests.pipeline.test_woocommerce import point_at_woocommerce
+from tests.servers.woocommerce import WooCommerce
 
 BOTH = """select order_id, net from reporting.orders
 union all select order_id, net from reporting.orders_today"""
@@ -53,6 +55,17 @@ def test_a_refresh_fetches_only_what_changed(pipeline):
     pipeline.server.listings.clear()
     assert refresh_at(pipeline, f"{D1}T23:59Z").fetched == 1 and len(pipeline.server.listings) <= 3
     assert len(pipeline.ids("reporting.orders_today")) == 101
+
+
+def test_a_draft_hides_no_deletion(pipeline):
+    with WooCommerce() as shop:
+        point_at_woocommerce(pipeline, shop)
+        for number, status in enumerate(["processing", "processing", "checkout-draft"], start=1):
+            shop.add(number, f"{D1}T09:00:00", status)
+        refresh_at(pipeline, f"{D1}T12:00Z")
+        del shop.orders[2]
+        refresh_at(pipeline, f"{D1}T12:15Z")
+    assert pipeline.ids("reporting.orders_today") == ["1"]
 
 
 def test_a_failed_refresh_pages_no_one(pipeline, receivers):

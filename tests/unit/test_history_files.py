@@ -37,6 +37,14 @@ SAME = {
     "a separator at each line's end": CLEAN.replace("\n", ",\n"),
     "spaces": GERMAN.replace(";", " ; "),
     "two files end to end": HEADER + ROWS[0] + ROWS[1] + HEADER + ROWS[2],
+    "overlapping files end to end": CLEAN + "\ufeff" + CLEAN,
+    "a second header in another order": HEADER
+    + ROWS[0]
+    + ROWS[1]
+    + HEADER.replace("status,currency", "currency,status")
+    + ROWS[2].replace("paid,EUR", "EUR,paid"),
+    "dots in times": dated("04.03.2026 9.30", "14.03.2026 23.59"),
+    "offsets after a name": dated("Wed Mar 04 2026 10:30:00 GMT+0200", "2026-03-14 23:59:00 UTC+1"),
     "an order's rows apart": HEADER + ROWS[0] + ROWS[2] + ROWS[1],
     "ids that were floats": CLEAN.replace(",12,", ",12.0,"),
     "symbols": CLEAN.replace("1250.50", '"€1,250.50"').replace("0.25", "€0.25"),
@@ -58,6 +66,10 @@ REFUSED = {
     "two columns named quantity": CLEAN.replace("customer_id", "Quantity"),
     "is a header with the column order_id": CLEAN.replace("order_id", "number"),
     "has no rows": HEADER,
+    "1.250 may or may not": CLEAN.replace("1250.50", "1.250").replace("0.25", "1"),
+    "the order 7 differs between": HEADER + ROWS[0] + HEADER + ROWS[1],
+    "both 2026-03-04T09:30:00 and 2026-03-14": CLEAN.replace("\n8,", "\n7,"),
+    "is refunded, but has no amount": CLEAN.replace("paid", "refunded"),
     "more than one kind of line end": HEADER + ROWS[0].replace("\n", "\r\n") + ROWS[1],
 }
 
@@ -111,6 +123,16 @@ def test_a_minus_is_kept_and_an_amount_that_is_no_number_is_not_guessed(pipeline
     (pipeline.folder / "old.csv").write_text(HEADER + "".join(rows))
     shown = pipeline("preview", "--date", "2026-03-04", "--json", expect=1).json
     assert [Decimal(order["total"]) for order in shown["orders"]] == [Decimal("-1.50")] * 2
+
+
+def test_files_of_one_name_in_two_folders_and_a_guest_written_as_zero(pipeline):
+    for folder in ("old_june", "old_july"):
+        (pipeline.folder / folder).mkdir()
+        (pipeline.folder / folder / "orders.csv").write_text(CLEAN.replace("EUR,,", "EUR,0,"))
+    pipeline.set(source__history__path="old*/orders.csv")
+    assert_read_right(pipeline)
+    (guest,) = pipeline("preview", "--date", "2026-03-14", "--json").json["orders"]
+    assert guest["customer_id"] is None
 
 
 def test_gzip_and_parquet_together(pipeline):

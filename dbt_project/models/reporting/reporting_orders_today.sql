@@ -1,7 +1,7 @@
 -- An order leaves this view in the very transaction that publishes its day.
 {% set unpublished -%}
     from {{ source('ops', 'today_orders') }} as today
-    where not {{ orders_day_is_published('order_day') }} and not exists (
+    where status <> 'deleted' and not {{ orders_day_is_published('order_day') }} and not exists (
         select 1 from {{ source('marts', 'fct_orders') }} as facts where facts.order_id = today.order_id
     )
 {%- endset %}

@@ -59,6 +59,16 @@ def find(context: Context, asked: Person) -> Plan:
     return Plan(person, marker, earlier, batches)
 
 
+def find_in_all(shops: list[Context], asked: Person) -> list[Plan]:
+    """An address that one shop knows to be theirs is theirs in the others too."""
+    plans = [find(shop, asked) for shop in shops]
+    emails = set[str]().union(*(plan.person.emails for plan in plans))
+    return [
+        plan if plan.person.emails == emails else find(shop, Person(emails, asked.customer_ids))
+        for shop, plan in zip(shops, plans, strict=True)
+    ]
+
+
 def record(context: Context, plan: Plan, reason: str, by: str) -> Erasure:
     if not (reason.strip() and by.strip()):
         raise UsageError("an erasure must say why, and who does it")

@@ -12,7 +12,7 @@ from orders_pipeline.lake import Lake, batches, ledger
 from orders_pipeline.lake.base import Lost
 from orders_pipeline.lake.batches import Part, PartWriter, RawBatch, StagedBatch, StagedFile
 from orders_pipeline.lake.ledger import Load
-from orders_pipeline.operations.erase.tables import holds_any
+from orders_pipeline.operations.erase.tables import rewordings
 from orders_pipeline.privacy.erasures import Person
 from orders_pipeline.privacy.filter import Filter
 from orders_pipeline.sources import Source
@@ -124,14 +124,21 @@ def _blanked(
         n for n, kind in types.items() if n not in neutral and not kind.startswith("DECIMAL")
     ]
     is_theirs = db.sql("order_id in {ids}", ids=person.order_ids)
-    goes = {
-        name: f"{is_theirs} or {holds_any(db, [name] * (types[name] == 'VARCHAR'), person.emails)}"
-        for name in personal
-    }
-    if not goes or not db.tuples(Sql(f"from {rows} where {' or '.join(goes.values())} limit 1")):
+    cases = {name: [f"when {is_theirs} then null"] for name in personal}
+    changes = [is_theirs] if personal else []
+    for name in (name for name in (*personal, "name") if types.get(name) == "VARCHAR"):
+        for old, new in rewordings(db, rows, name, person).items():
+            changes.append(db.sql("{column} = {old}", column=quote(name), old=old))
+            case = db.sql("when {is_old} then {new}", is_old=changes[-1], new=new)
+            cases.setdefault(name, []).append(case)
+    if not changes or not db.tuples(Sql(f"from {rows} where {' or '.join(changes)} limit 1")):
         return None
-    nulls = ", ".join(f"if({when}, null, {quote(n)}) as {quote(n)}" for n, when in goes.items())
-    write_parquet(db, Sql(f"select * replace ({nulls}) from {rows}"), file := folder / uuid4().hex)
+    replaced = ", ".join(
+        f"case {' '.join(whens)} else {quote(name)} end as {quote(name)}"
+        for name, whens in cases.items()
+    )
+    query = Sql(f"select * replace ({replaced}) from {rows}")
+    write_parquet(db, query, file := folder / uuid4().hex)
     content = file.read_bytes()
     lake.upload(key, file)
     return StagedFile(key, len(content), crc32(content))

@@ -1,6 +1,5 @@
 """Search every store for a person, whoever wrote it. This trusts nothing that the erasure did."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,12 +22,6 @@ AREAS = ("raw", "staged", "exports", "ledger", "scratch")
 TEXT_TYPES = ("varchar", "character", "text")
 
 
-def _whole_addresses(person: Person) -> re.Pattern[str]:
-    """`ann@a.example` is not found in `joann@a.example`."""
-    addresses = "|".join(map(re.escape, person.emails)) or "(?!)"
-    return re.compile(rf"(?<![\w.+-])(?:{addresses})(?![\w-]|\.\w)")
-
-
 def _holds(db: Session, rows: Sql, texts: list[str], person: Person) -> bool:
     if "customer_id" in texts:
         query = "select 1 from {rows} where customer_id in {ids} limit 1"
@@ -40,10 +33,10 @@ def _holds(db: Session, rows: Sql, texts: list[str], person: Person) -> bool:
         "select {columns} from {rows} where {mentions}",
         columns=Sql(", ".join(map(quote, texts))),
         rows=rows,
-        mentions=holds_any(db, texts, person.emails),
+        mentions=holds_any(db, texts, person),
     )
-    address = _whole_addresses(person)
-    return any(address.search(cell.lower()) for row in suspects for cell in row if cell)
+    address = person.addresses
+    return any(address.search(cell) for row in suspects for cell in row if cell)
 
 
 def in_tables(context: Context, person: Person) -> Iterator[str]:
@@ -65,7 +58,7 @@ def in_tables(context: Context, person: Person) -> Iterator[str]:
 
 
 def in_lake(context: Context, person: Person) -> Iterator[str]:
-    lake, address = context.lake, _whole_addresses(person)
+    lake, address = context.lake, person.addresses
     with scratch_engine(context.settings) as (engine, folder), ThreadPoolExecutor(2) as pool:
         engine.run("select 1")
 
@@ -77,7 +70,7 @@ def in_lake(context: Context, person: Person) -> Iterator[str]:
                 text = _text_of(key, lake.read(key)) if person.emails else ""
             except (Problem, zstandard.ZstdError):
                 return True  # what cannot be searched is not proved
-            return any(email in text for email in person.emails) and bool(address.search(text))
+            return any(email in text for email in person.spellings) and bool(address.search(text))
 
         keys = [key for area in AREAS for key in lake.keys(area)]
         yield from (

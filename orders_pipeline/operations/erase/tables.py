@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from orders_pipeline import schema
 from orders_pipeline.privacy.erasures import Person
+from orders_pipeline.privacy.filter import ERASED
 from orders_pipeline.schema import Column
 from orders_pipeline.steps import integrity, ledger
 from orders_pipeline.steps.context import Context
@@ -12,14 +13,22 @@ from orders_pipeline.warehouse.base import quote
 from orders_pipeline.warehouse.tables import TODAY, Tables
 
 
-def holds_any(db: Session, columns: Iterable[str], emails: Collection[str]) -> Sql:
-    """Whether one of these text columns has one of the addresses in it, in any case."""
+def holds_any(db: Session, columns: Iterable[str], person: Person) -> Sql:
+    """Whether one of these text columns may have one of their addresses in it."""
     tests = (
         db.sql("strpos(lower({column}), {email}) > 0", column=quote(column), email=email)
         for column in columns
-        for email in emails
+        for email in person.spellings
     )
     return Sql(f"({' or '.join(tests) or 'false'})")
+
+
+def rewordings(db: Session, rows: Sql, column: str, person: Person) -> dict[str, str]:
+    """The column's texts that have their address, each with what it becomes."""
+    query = "select distinct {column} from {rows} where {mentions}"
+    mentions = holds_any(db, [column], person)
+    texts = db.column(query, column=quote(column), rows=rows, mentions=mentions)
+    return {old: new for old in texts if (new := person.addresses.sub(ERASED, old)) != old}
 
 
 def people(tables: Tables, db: Session, person: Person) -> list[Person]:
@@ -51,7 +60,7 @@ def erase(context: Context, db: Session, person: Person) -> None:
             "select distinct order_day from {table} where order_id in {ids} or {mentions}",
             table=db.name(table),
             ids=person.order_ids,
-            mentions=holds_any(db, _texts(table.columns, extra), person.emails),
+            mentions=holds_any(db, _free_texts(table.columns, extra), person),
         )
     }
     days -= ledger.lost_days(db)
@@ -75,14 +84,15 @@ def blank(tables: Tables, db: Session, person: Person) -> None:
         if nulls := ", ".join(f"{quote(name)} = null" for name in personal):
             update = "update {table} set {nulls} where order_id in {ids}"
             db.run(update, table=db.name(table), nulls=Sql(nulls), **theirs)
-        for name in _texts(table.columns, personal) if person.emails else ():
-            update = "update {table} set {column} = null where {mentions}"
-            mentions = holds_any(db, [name], person.emails)
-            db.run(update, table=db.name(table), column=quote(name), mentions=mentions)
+    for table in (table for table in tables.all if person.emails):
+        for name in _free_texts(table.columns, tables.extra_fields):
+            for old, new in rewordings(db, db.name(table), name, person).items():
+                update = "update {table} set {column} = {new} where {column} = {old}"
+                db.run(update, table=db.name(table), column=quote(name), old=old, new=new)
     db.run(  # a project's own test may show any column
         "update {audit}.failures set detail = 'erased' where order_id in {ids} or {mentions}",
         **theirs,
-        mentions=holds_any(db, ["detail"], person.emails),
+        mentions=holds_any(db, ["detail"], person),
     )
 
 
@@ -92,5 +102,6 @@ def personal_columns(columns: Collection[Column], extra: Collection[str]) -> lis
     ]
 
 
-def _texts(columns: Iterable[Column], among: Collection[str]) -> list[str]:
-    return [column.name for column in columns if column.kind == "text" and column.name in among]
+def _free_texts(columns: Iterable[Column], extra: Collection[str]) -> list[str]:
+    """A line's name may hold an address too, as a gift card's does."""
+    return [c.name for c in columns if c.kind == "text" and c.name in ("name", "email", *extra)]

@@ -37,6 +37,7 @@ def query(name: str, without: frozenset[str] = frozenset()) -> str:
 
 class Shopify(Source):
     misreads_zones = False
+    counts_drafts = False
     also_reads = (
         *("id", "test", "cancelledAt", "taxesIncluded", "lineItems", "agreements"),
         *(f"total{name}Set" for name in ("Discounts", "Tax", "ShippingPrice", "TipReceived")),

@@ -1,0 +1,63 @@
+"""What a history leaves open is refused, since any guess could be a wrong number."""
+
+import re
+from typing import Any
+
+import pyarrow as pa
+
+from orders_pipeline.errors import Problem
+from orders_pipeline.history.reading import fault
+from orders_pipeline.settings.history import History
+from orders_pipeline.sources.mapping import Mapper
+
+Order = dict[str, Any]
+
+
+def refuse_times_without_a_zone(rows: pa.Table, columns: list[str]) -> None:
+    for name in (name for name in columns if name in rows.column_names):
+        texts = rows[name].drop_null()[:1].to_pylist()
+        if any(re.fullmatch(r"[\d-]{10}T[\d:.]+", text) for text in texts):
+            raise fault(
+                f"its times have no zone, as in {texts[0]}; set source.history.timezone to UTC, "
+                "or to the zone that they are in"
+            )
+
+
+def no_date(order: Order, order_id: str | None, columns: list[str]) -> Problem:
+    """Such a row belongs to no day, so no check would ever miss it."""
+    given = " ".join(order.get(name) or "" for name in columns)
+    return fault(
+        f"{order['_file']} has a row ({(order_id or 'with no id')[:40]}) whose date "
+        f"'{given[:80]}' cannot be read; take out rows of sums or notes, or give "
+        "source.history.fields.order_date a `format`"
+    )
+
+
+def refuse_refunds_without_an_amount(
+    history: History, mapper: Mapper, orders: list[Order], columns: list[str]
+) -> None:
+    ours = {theirs.lower(): status for theirs, status in history.all_statuses.items()}
+    statuses = mapper.fields["status"].read(orders).texts.to_pylist()
+    for order, status in zip(orders, (str(status).lower() for status in statuses), strict=True):
+        if ours.get(status, status) == "refunded" and not any(map(order.get, columns)):
+            raise fault(
+                f"the order {mapper.ids([order])[0]} in {order['_file']} is {status}, but has no "
+                "amount in `refunded`; map that, or leave such orders out of sales with "
+                f"source.history.statuses: {{{status}: cancelled}}"
+            )
+
+
+def without_copies(
+    orders: list[Order], versions: list[tuple[str | None, str | None]], records: list[str]
+) -> list[int]:
+    """Exports may overlap. Returns the places of the orders that are no copy of an earlier one."""
+    first_at: dict[object, int] = {}
+    for place, (order_id, updated) in enumerate(versions):
+        earlier = first_at.setdefault((order_id, updated) if order_id else place, place)
+        if records[earlier] != records[place]:
+            raise fault(
+                f"the order {order_id} differs between {orders[earlier]['_file']} and "
+                f"{orders[place]['_file']}, and no `updated_at` says which is newer; keep all of "
+                "its rows in one file"
+            )
+    return list(first_at.values())
