@@ -54,10 +54,12 @@ def orders_in(settings: Settings, mapper: Mapper, sheets: list[Sheet]) -> Orders
     rows = _respelt(rows, fields, not any(sheet.delimiter for sheet in sheets))
     if not (history.timezone or settings.timezone == "UTC" or sheets[0].delimiter):
         doubts.refuse_times_without_a_zone(rows, _columns_of([mapper.fields["order_date"]]))
+    if history.format == "shopify_export":
+        rows = shopify_export.with_cancellations(rows)
     grouped = _grouped(settings, history, mapper, rows)
     orders, texts = grouped.drop_columns(["record"]).to_pylist(), grouped["record"].to_pylist()
     if history.format == "shopify_export":
-        texts = list(map(shopify_export.plain, texts))
+        texts = list(map(shopify_export.net_of_tax, texts))
     ids, times = mapper.ids(orders), mapper.times(orders)
     days, date_columns = [], _columns_of([mapper.fields["order_date"]])
     for order, order_id, (_, placed) in zip(orders, ids, times, strict=True):

@@ -5,16 +5,25 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from orders_pipeline.money import places_of
 
 COLUMNS = ["name", "cancelled_at"]  # it is read for these too
 OF_THE_ORDER = ("discount_amount", "shipping")
 
 
-def plain(record: str) -> str:
+def with_cancellations(rows: pa.Table) -> pa.Table:
+    """A cancelled order keeps the financial status that it had."""
+    if not {"cancelled_at", "financial_status"} <= {*rows.column_names}:
+        return rows
+    status = pc.if_else(rows["cancelled_at"].is_valid(), "cancelled", rows["financial_status"])
+    return rows.drop_columns("financial_status").append_column("financial_status", status)
+
+
+def net_of_tax(record: str) -> str:
     order = json.loads(record)
-    if order.get("cancelled_at"):
-        order["financial_status"] = "cancelled"
     with suppress(ArithmeticError, KeyError, TypeError):  # the mapper names what is unreadable
         order |= _without_included_tax(order)
     return json.dumps(order)

@@ -41,21 +41,27 @@ class Plan:
 
 
 def find(context: Context, asked: Person) -> Plan:
-    """The accounts and addresses on their orders are theirs too. It goes no further than that."""
+    """Theirs are the accounts that have used the address, and the addresses of those accounts."""
     marker, done = erasures.read(context.lake)
     earlier = next((erasure for erasure in done if erasure.marks & marker.person(asked)), None)
     person = Person(
         {*asked.emails}, {*asked.customer_ids}, {*(earlier.order_ids if earlier else ())}
     )
-    with context.ready_warehouse.reading() as db:
-        found = tables.people(context.tables, db, asked)
-    for each in (*found, *files.people(context, Filter.for_one(marker, asked))[0]):
-        person.emails |= each.emails
-        person.customer_ids |= each.customer_ids
-    with context.warehouse.reading() as db:
-        found = tables.people(context.tables, db, person)
-    in_lake, batches = files.people(context, Filter.for_one(marker, person))
-    person.order_ids.update(*(each.order_ids for each in (*found, *in_lake)))
+
+    def search() -> tuple[list[Person], int]:
+        with context.ready_warehouse.reading() as db:
+            in_tables = tables.people(context.tables, db, person)
+        in_lake, batches = files.people(context, Filter.for_one(marker, person))
+        return [*in_tables, *in_lake], batches
+
+    found, batches = search()
+    if accounts := {id_ for each in found for id_ in each.customer_ids} - person.customer_ids:
+        person.customer_ids |= accounts
+        found, batches = search()
+    if addresses := {email for each in found for email in each.emails} - person.emails:
+        person.emails |= addresses
+        found, batches = search()
+    person.order_ids.update(*(each.order_ids for each in found))
     return Plan(person, marker, earlier, batches)
 
 
