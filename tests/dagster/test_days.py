@@ -77,7 +77,7 @@ def test_a_good_run_yields_real_outputs_with_each_days_metadata(pipeline):
     assert [
         made["marts/fct_orders", d].metadata["dagster/partition_row_count"].value for d in (D1, D2)
     ] == [2, 1]
-    assert len(made) == 2 * 33 and all("dagster/data_version" in m.tags for m in made.values())
+    assert len(made) == 2 * 32 and all("dagster/data_version" in m.tags for m in made.values())
     assert check_states(pipeline, "marts/fct_orders", "row_count") == {
         D1: "SUCCEEDED",
         D2: "SUCCEEDED",

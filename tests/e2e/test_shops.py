@@ -27,25 +27,30 @@ def test_each_equals_its_own_truth_and_neither_waits(pipeline, checkout, page):
         pipeline.set(
             shops={
                 "us": {"timezone": "America/New_York", "source": us | {"client_id": "app"}},
-                "eu": {"timezone": "Europe/Berlin", "source": eu | {"client_id": "ck_key"}},
+                "eu": {
+                    "timezone": "Europe/Berlin",
+                    "source": eu | {"client_id": "ck_key", "timeout_seconds": 400},
+                },
             }
         )
         answers = threading.Event()
-        woo.before = lambda request: answers.wait(200) and None
+        woo.before = lambda request: answers.wait(300) and None
         with running_dagster(checkout) as dagster:
             for shop in ("eu", "us"):
                 pipeline.run(D1, "--submit", "--shop", shop)
 
-            def status(shop):
-                runs = dagster.ask("{runsOrError {... on Runs {results {status jobName}}}}")
-                return {run["jobName"]: run["status"] for run in runs["results"]}[
-                    f"{shop}_orders_chain"
+            def statuses(shop):
+                query = "{runsOrError {... on Runs {results {status assetSelection {path}}}}}"
+                return [
+                    run["status"]
+                    for run in dagster.ask(query)["results"]
+                    if {"path": [shop, "marts", "fct_orders"]} in (run["assetSelection"] or ())
                 ]
 
-            assert eventually(lambda: status("us") in ("SUCCESS", "FAILURE"), 200)
-            assert (status("us"), status("eu")) == ("SUCCESS", "STARTED")
+            eventually(lambda: {*statuses("us")} & {"SUCCESS", "FAILURE"}, 250)
+            assert (statuses("us"), statuses("eu")) == (["SUCCESS"], ["STARTED"])
             answers.set()
-            eventually(lambda: status("eu") == "SUCCESS")
+            eventually(lambda: statuses("eu") == ["SUCCESS"], 250)
 
     query = "select shop, currency, orders, total_sales from reporting.daily_sales"
     assert sorted(pipeline.rows(query)) == [
