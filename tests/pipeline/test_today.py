@@ -73,3 +73,8 @@ def test_a_failed_refresh_pages_no_one(pipeline, receivers):
     assert not pipeline.launch("today").success
     pipeline("notify", expect=None)
     assert not receivers.events and not receivers.said()
+    pipeline.set(source__client_secret="demo-secret")
+    assert pipeline.launch("today").success
+    assert pipeline.value("select refreshed_at from reporting.today_refreshed")
+    schedules = {schedule.job_name: schedule for schedule in pipeline.definitions.schedules}
+    assert schedules["today"].cron_schedule == "*/10 * * * *"
