@@ -184,14 +184,16 @@ class PartWriter:
 
 
 def read_pages(lake: Lake, part: Part) -> Iterator[tuple[bytes, datetime]]:
-    stream = zstandard.ZstdDecompressor().stream_reader(
-        lake.read(part.key), read_across_frames=True
-    )
+    return pages_in(lake.read(part.key), part, lake.url(part.key))
+
+
+def pages_in(content: bytes, part: Part, url: str) -> Iterator[tuple[bytes, datetime]]:
+    stream = zstandard.ZstdDecompressor().stream_reader(content, read_across_frames=True)
     for length, fetched_at in part.pages:
         try:
             body = stream.read(length)
         except zstandard.ZstdError:
             body = b""
         if len(body) != length:
-            raise Lost(f"{lake.url(part.key)} is damaged")
+            raise Lost(f"{url} is damaged")
         yield body, fetched_at

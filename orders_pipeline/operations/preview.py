@@ -14,6 +14,7 @@ from orders_pipeline.errors import Problem
 from orders_pipeline.money import at_its_places, with_currency
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Page, Source, Window
+from orders_pipeline.sources.columnar import columnar
 from orders_pipeline.sources.mapping import Keys
 from orders_pipeline.steps.extract.windows import check_window
 from orders_pipeline.steps.stage.chunks import Gatherer, Scope
@@ -44,14 +45,15 @@ def preview(
     if not source.is_history:
         _check_zone(result, settings, source, needs_zone)
         _check_listing(result, source, window, page)
-    if not (records := source.orders(page.body)):
+    mapped = columnar(source, "orders", [(page.body, page.fetched_at)])
+    if not mapped.records:
         result.problems.append(
             f"no orders from {first} to {last}; try --date with a day that has some"
         )
         return result
-    gatherer, mapped = Gatherer(), source.mapper.map_orders(records)
-    gatherer.add(Scope(f"preview {rules.HISTORY * source.is_history}"), mapped, page.fetched_at)
-    result.problems += _absent(source, mapped.keys)
+    gatherer = Gatherer()
+    gatherer.add(Scope(f"preview {rules.HISTORY * source.is_history}"), mapped)
+    result.problems += _absent(source, mapped.keys[0])
     with (
         TemporaryDirectory() as home,
         scratch_engine(settings.model_copy(update={"home": Path(home)})) as (db, folder),

@@ -47,6 +47,13 @@ class Transposed(list[Skimmed]):
         self.columns: dict[str, Any] = dict(zip(objects[0].__struct_fields__, columns, strict=True))
 
 
+def transposed(objects: list[Any]) -> list[Any]:
+    """As they are, unless every one is skimmed."""
+    kinds = set(map(type, objects)) if type(objects) is list else ()
+    is_skimmed = kinds and all(issubclass(kind, Skimmed) for kind in kinds)
+    return Transposed(objects) if is_skimmed else objects
+
+
 ABSENT: Any = Absent()
 _EVERYTHING = msgspec.json.Decoder(float_hook=Fraction)
 # What was decoded, with each Fraction a number again.

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -127,6 +127,10 @@ class Session(ABC):
     def among(self, column: str, query: str) -> Sql:
         """A condition for finding a day's worth of keys in a table that holds years."""
         return Sql(f"{column} in ({query})")
+
+    def joining_as_written(self) -> AbstractContextManager[None]:
+        """For statements that name their largest table first, on engines that would misjudge it."""
+        return nullcontext()
 
     def drop_index(self, table: Table, name: str) -> None:  # noqa: B027
         """On engines that have them."""

@@ -71,6 +71,13 @@ class DuckDbSession(Session):
         """One by one, since a union would hold the working memory of them all at once."""
         return [row for query in queries for row in self.tuples(Sql(query))]
 
+    @contextmanager
+    def joining_as_written(self) -> Iterator[None]:
+        """DuckDB expects NOT EXISTS to keep a fifth of the rows, and would hash them all."""
+        self.run("set disabled_optimizers = 'join_order,build_side_probe_side'")
+        yield
+        self.run("reset disabled_optimizers")
+
     def register(self, name: str, table: Any) -> None:
         """Let statements read an Arrow table under that name."""
         self.connection = self.connection or self._connect()

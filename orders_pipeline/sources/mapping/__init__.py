@@ -36,6 +36,7 @@ from orders_pipeline.sources.replies import (
     Transposed,
     column_at,
     flattened,
+    transposed,
 )
 
 Keys = dict[str, bool]  # each that was seen, such as `lines.sku`, and whether all parents had it
@@ -138,7 +139,7 @@ class Mapper:
         ]
 
     def map_orders(self, records: list[Any]) -> Mapped:
-        page = Mapped()
+        page, records = Mapped(), transposed(records)
         if any(each.rule.minor_units for each in self.fields.values()):
             currencies = self.fields["currency"].read(records).texts.fill_null("")
             page.places = for_each_distinct(currencies, self._places_of)
@@ -181,17 +182,24 @@ class Mapper:
 
     def _note_undeclared(self, records: list[Any], page: Mapped) -> None:
         """A page with a new key is not skimmed. The pages after it are, with that key."""
+        is_skimmed = isinstance(next(filter(None, records), None), Skimmed)
         for path, prefix in self.watched.items():
+            if is_skimmed and not self._other_names(path):
+                continue
             found = column_at(path.removesuffix("[]."), records)
             objects = [*filter(None, flattened(found) if "[]" in path else found)]
-            if objects and not isinstance(objects[0], Skimmed):
+            if not is_skimmed:
                 keys = set().union(*(one for one in objects if type(one) is dict))
                 new = {path + key for key in keys - {"customer", "lines", "refunds"}}
                 room = MOST_NEW_KEYS - len(self._undeclared)
                 self._undeclared |= set(sorted(new - {*self.paths})[:room])
-            wanted = self._undeclared if prefix != "customer." else self.paths
-            names = {each.removeprefix(path) for each in wanted if each.startswith(path)}
-            page.keys |= _presence([n for n in names if "." not in n], objects, prefix)
+            page.keys |= _presence(self._other_names(path), objects, prefix)
+
+    def _other_names(self, path: str) -> list[str]:
+        """The keys of the objects at that path, whose presence reading them has not noted."""
+        wanted = self._undeclared if path != "customer." else self.paths
+        names = {each.removeprefix(path) for each in wanted if each.startswith(path)}
+        return [name for name in names if "." not in name]
 
 
 def _paths(entity: Entity, is_wanted: Callable[[Field], bool]) -> list[str]:
@@ -217,10 +225,8 @@ def _rows_without(kinds: tuple[type, ...], values: list[Any]) -> list[int]:
 
 def _read(entity: Entity, objects: list[Any], rows: Rows, page: Mapped) -> None:
     page.rows[entity.kind] = rows
-    kinds = set(map(type, objects))
-    if kinds and all(issubclass(kind, Skimmed) for kind in kinds):
-        objects = Transposed(objects)
-    elif not all(issubclass(kind, OBJECT) for kind in kinds):
+    objects = transposed(objects)
+    if not isinstance(objects, Transposed) and not all(isinstance(o, OBJECT) for o in objects):
         fault = f"{entity.key or 'the record'} is not made of JSON objects"
         for row in (row for row, one in enumerate(objects) if not isinstance(one, OBJECT)):
             page.faults.setdefault(rows.record(row), fault)
@@ -235,7 +241,8 @@ def _read(entity: Entity, objects: list[Any], rows: Rows, page: Mapped) -> None:
         ids = rows.columns[entity.numbered.name]
         rows.columns[entity.numbered.name] = pc.coalesce(ids, _positions(rows))
     for child in entity.children:
-        _read(child, *_items(child, entity, objects, rows, page), page)
+        if any(lists := _lists(child, entity, objects, rows, page)):
+            _read(child, *_items(child, entity, lists, rows), page)
 
 
 def _note(each: Field, reading: Reading, rows: Rows, page: Mapped) -> None:
@@ -253,18 +260,21 @@ def _positions(rows: Rows) -> pa.Array:
     return pc.subtract(pa.arange(1, len(rows.records) + 1), first_of_its_record).cast(TEXT)
 
 
-def _items(
+def _lists(
     entity: Entity, parent: Entity, objects: list[Any], above: Rows, page: Mapped
-) -> tuple[list[Any], Rows]:
-    """The objects in every parent's list, end to end."""
+) -> list[Any]:
+    """Each parent's list of the entity's objects."""
     lists = column_at(entity.items.path, objects) if entity.items else []
     for row in _rows_without((list,), lists):
         page.faults.setdefault(above.record(row), f"{entity.key} is not a list")
     absent = 0 if entity.items and entity.items.optional else lists.count(ABSENT)
     if absent < len(lists) and not parent.key:
         page.keys[entity.key] = not absent
+    return [value if type(value) is list else () for value in lists]
 
-    lists = [value if type(value) is list else () for value in lists]
+
+def _items(entity: Entity, parent: Entity, lists: list[Any], above: Rows) -> tuple[list[Any], Rows]:
+    """The objects of those lists, end to end."""
     items = list(chain.from_iterable(lists))
     offsets = pa.array([0, *accumulate(map(len, lists))], pa.int32())
     parents = pc.list_parent_indices(pa.ListArray.from_arrays(offsets, pa.nulls(len(items))))

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from orders_pipeline.schema import TIME, Column
 from orders_pipeline.settings.fields import FieldRule, Place
 from orders_pipeline.sources.mapping import values as single
-from orders_pipeline.sources.replies import ABSENT, column_at, flattened
+from orders_pipeline.sources.replies import ABSENT, Absent, column_at, flattened
 
 TEXT = pa.string()
 NULL = pa.scalar(None, TEXT)
@@ -131,7 +131,7 @@ class Field:
         with suppress(pa.ArrowException, UnicodeError, OverflowError):
             if kind is int and set(map(type, values)) == {int}:
                 return Reading(pa.array(values, pa.int64()).cast(TEXT))
-            if not self.has_separators:
+            if kind is not Absent and not self.has_separators:
                 return Reading(pa.array(values, TEXT))
         absent = values.count(ABSENT)
         reading = Reading(pa.nulls(len(values), TEXT), 0 if self.may_be_absent else absent)

@@ -22,7 +22,7 @@ from orders_pipeline.steps.extract.listing import Lister, ShortListing
 from orders_pipeline.steps.extract.ranges import Listed, Ranges
 from orders_pipeline.steps.extract.windows import windows
 from orders_pipeline.steps.outcome import CheckResult, Outcome
-from orders_pipeline.steps.stage.ahead import Ahead, staging_ahead
+from orders_pipeline.steps.stage.stager import Stager, open_stager
 
 TICK = timedelta(microseconds=1)
 
@@ -48,16 +48,16 @@ def fetch_days(
         except Problem as unreadable:
             outcome.failed |= {day: unreadable for day in days if context.settings.is_history(day)}
     days, slices = [day for day in days if day not in outcome.failed], ThreadPoolExecutor(threads)
-    with staging_ahead(context) as ahead:
+    with open_stager(context) as stager:
         try:
-            fetch = Fetch(context, api, slices, ahead, only_placed)
+            fetch = Fetch(context, api, slices, stager, only_placed)
             fetch.in_ranges(days)
             fetched = outcome.each(days, fetch.day, threads, "extract")
         finally:
             slices.shutdown(wait=False, cancel_futures=True)
         stamps = (batch.finished_at for batch in fetched.values())
         ledger.note_stamp(context.lake, max([fetch.began_at, *stamps]))
-        ahead.finish([batch for day, batch in fetched.items() if day not in context.batch_ids])
+        stager.finish([batch for day, batch in fetched.items() if day not in context.batch_ids])
     for day, batch in fetched.items():
         context.batch_ids[day] = batch.batch_id
         _report(outcome, batch)
@@ -71,9 +71,9 @@ class Fetch:
     """What the days of one attempt share."""
 
     def __init__(
-        self, context: Context, api: Source, pool: Executor, ahead: Ahead, only_placed: bool
+        self, context: Context, api: Source, pool: Executor, stager: Stager, only_placed: bool
     ) -> None:
-        self._context, self._api, self._pool, self._ahead = context, api, pool, ahead
+        self._context, self._api, self._pool, self._stager = context, api, pool, stager
         self._only_placed, self._now = only_placed, context.clock()
         # Versions are ranked by these times, so they go on from the last, whatever this clock says.
         self.began_at = max(self._now, ledger.latest_stamp(context.lake) + TICK)
@@ -125,7 +125,7 @@ class Fetch:
 
     def _draft(self, day: date) -> Draft:
         source, ahead = self._context.source_of(day, self._api), self.began_at - self._now
-        return Draft(self._context, source, day, self.began_at, ahead, self._ahead.offer)
+        return Draft(self._context, source, day, self.began_at, ahead, self._stager.offer)
 
     def _list(self, source: Source, day: date) -> Listed:
         start, end = bounds(day, self._context.settings.zone)

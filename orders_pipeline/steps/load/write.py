@@ -25,7 +25,8 @@ def facts(tables: Tables, db: Session, plan: Plan) -> None:
     for shelf in tables.shelves:
         for origin in sorted({move.comes_from for move in changes if move.goes_to == shelf.name}):
             if origin == "arriving":
-                _put_on_arriving(tables, db, shelf, plan.ids, shelf.name in adjusted)
+                with db.joining_as_written():
+                    _put_on_arriving(tables, db, shelf, plan.ids, shelf.name in adjusted)
             else:
                 _put_on_kept(tables, db, shelf, origin)
     for table in (tables.orders, tables.lines):

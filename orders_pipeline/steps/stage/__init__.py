@@ -1,7 +1,8 @@
 """Turn each raw batch into typed Parquet, a bounded chunk at a time.
 
-The source's mapper gives columns of text, `chunks` gathers them, and `typing` has DuckDB type them.
-The `stager` drives those, and `ahead` starts it during the fetch.
+The `mappers` give columns of text, `chunks` gathers them, and `typing` has DuckDB type them. The
+`stager` drives those. The extract step gives it a head start, and this step does afresh any batch
+that met a problem there.
 """
 
 from collections.abc import Sequence
@@ -63,11 +64,11 @@ def stage_batches(context: Context, ids: Sequence[str], whole_batches: bool = Fa
             unreadable[batch_id] = problem
     if not raws:
         return unreadable
-    parts = [(raw, part) for raw in raws for part in raw.parts]
     with open_stager(context, whole_batches) as stager:
-        with progress.bar("stage", len(parts), "files") as bar:
-            for raw, part in parts:
-                stager.take_in(raw, part)
+        offers = [stager.offer(raw, part) for raw in raws for part in raw.parts]
+        with progress.bar("stage", len(offers), "files") as bar:
+            for offer in offers:
+                offer.result()
                 bar.update()
         return unreadable | stager.finish(raws)
 

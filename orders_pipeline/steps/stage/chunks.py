@@ -5,16 +5,15 @@ Planning its statements takes as long as typing 5,000 orders, so small batches s
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orders_pipeline.sources.mapping import Keys, Mapped
-from orders_pipeline.sources.mapping.reading import text_array
-from orders_pipeline.warehouse.base import stored_time
+from orders_pipeline.sources.columnar import Columnar
+from orders_pipeline.sources.mapping import Keys
 
-CHUNK_BYTES = 10_000_000
+CHUNK_BYTES = 20_000_000
 MOST_KEYS, LONGEST_KEY = 600, 80
 RECORD_BITS = 32  # within a chunk, the bits of `_record` above these say whose record it is
 
@@ -43,21 +42,20 @@ class Gatherer:
         self._scopes: dict[Scope, int] = {}
         self._pages: dict[str, list[pa.RecordBatch]] = defaultdict(list)
 
-    def add(self, scope: Scope, page: Mapped, fetched_at: datetime, by_id: bool = False) -> None:
-        top = next(iter(page.rows))
-        if not (count := len(page.rows[top].records)):
+    def add(self, scope: Scope, pages: Columnar, by_id: bool = False) -> None:
+        if not pages.records:
             return
         place = self._scopes.setdefault(scope, len(self._scopes))
         first = (place << RECORD_BITS) + self._records[scope] + 1
-        for kind, rows in page.rows.items():
-            columns = rows.columns | {"_record": pc.add(rows.records, first)}
-            if kind == top:
-                columns["_ingested_at"] = pa.repeat(stored_time(fetched_at), count)
-                columns["_by_id"] = pa.repeat(by_id, count)
-                columns["_unusable"] = text_array(list(map(page.faults.get, range(count))))
-            self._pages[kind].append(pa.RecordBatch.from_pydict(columns))
-            self.size += self._pages[kind][-1].get_total_buffer_size()
-        self._records[scope] += count
+        for kind, table in pages.tables.items():
+            table = table.drop_columns("_record").append_column(
+                "_record", pc.add(table["_record"], first)
+            )
+            if kind == "orders":
+                table = table.append_column("_by_id", pa.repeat(by_id, pages.records))
+            self._pages[kind].append(table)
+            self.size += table.get_total_buffer_size()
+        self._records[scope] += pages.records
 
     def take(self) -> Chunk:
         tables = {kind: pa.Table.from_batches(pages) for kind, pages in self._pages.items()}

@@ -16,8 +16,10 @@ from orders_pipeline.lake import Lake, batches, ledger
 from orders_pipeline.lake.batches import Entity, Part, RawBatch, StagedBatch, StagedFile
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Source, open_source
+from orders_pipeline.sources.columnar import Columnar
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.stage.chunks import CHUNK_BYTES, Chunk, Gatherer, KeysSeen, Scope
+from orders_pipeline.steps.stage.mappers import Mappers
 from orders_pipeline.steps.stage.typing import Typed, Typist
 from orders_pipeline.warehouse.duckdb import DuckDbSession, scratch_engine
 
@@ -56,69 +58,92 @@ class _Work:
 @contextmanager
 def open_stager(context: Context, whole_batches: bool = False) -> Iterator["Stager"]:
     """With `whole_batches` it also keeps the orders that lie outside a batch's day."""
-    context.privacy  # noqa: B018 (made once with the lake, before threads share them)
-    with scratch_engine(context.settings) as (db, folder), ThreadPoolExecutor(TYPISTS) as pool:
-        db.run("select 1")
-        yield Stager(context, db, folder, pool, whole_batches)
+    with (
+        scratch_engine(context.settings) as (db, folder),
+        ThreadPoolExecutor(TYPISTS) as typists,
+        Mappers(context) as mappers,
+        closing(Stager(context, mappers, typists, db, folder, whole_batches)) as stager,
+    ):
+        db.run("set threads = 1")  # the typists are the threads
+        yield stager
 
 
 class Stager:
-    """For one thread. A batch that fails holds up no other."""
+    """It works in the background. A batch that fails holds up no other."""
 
     def __init__(
         self,
         context: Context,
+        mappers: Mappers,
+        typists: ThreadPoolExecutor,
         db: DuckDbSession,
         folder: Path,
-        pool: ThreadPoolExecutor,
         whole_batches: bool,
     ) -> None:
-        self._context, self._db, self._folder, self._pool = context, db, folder, pool
-        self._keeps_all = whole_batches
+        self._context, self._mappers, self._typists = context, mappers, typists
+        self._db, self._folder, self._keeps_all = db, folder, whole_batches
+        self._thread = ThreadPoolExecutor(1)
         self._work: dict[str, _Work] = defaultdict(_Work)
         self._sources: dict[object, Source] = {}
         self._gatherers: dict[tuple[Source, Entity], Gatherer] = defaultdict(Gatherer)
-        self._under_way: deque[Future[None]] = deque()
+        self._offers: list[Future[None]] = []
+        self._waiting: dict[str, int] = {}  # the size of each part's pages, by its key
+        self._mapping: deque[tuple[RawBatch, Part, Future[Columnar]]] = deque()
+        self._typing: deque[Future[None]] = deque()
 
-    def take_in(self, raw: RawBatch, part: Part) -> None:
+    def offer(self, raw: RawBatch, part: Part) -> Future[None]:
         """In the order of the batch's manifest, which need not be written yet."""
-        work, privacy = self._work[raw.batch_id], self._context.privacy
-        scope = Scope(raw.batch_id, None if self._keeps_all else raw.day, raw.seconds_ahead)
-        try:
-            source = self._source_of(raw)
-            gatherer = self._gatherers[source, part.entity]
-            for body, fetched_at in batches.read_pages(self._context.lake, part):
-                if part.entity == "products":
-                    page = source.mapper.map_products(source.products(body))
-                else:
-                    body = body if raw.privacy == privacy.version else privacy.page(source, body)
-                    page = source.mapper.map_orders(source.orders(body))
-                    work.keys.note(page.keys)
-                gatherer.add(scope, page, fetched_at, part.by_id)
-                if gatherer.size >= CHUNK_BYTES:
-                    self._hand_over(source, part.entity, gatherer.take())
-            work.parts.append(part)
-        except Problem as problem:
-            work.problem = problem
-
-    def has_all_of(self, raw: RawBatch) -> bool:
-        work = self._work[raw.batch_id]
-        return work.parts == raw.parts and not work.problem
+        self._waiting[part.key] = sum(length for length, _ in part.pages)
+        self._offers.append(offer := self._thread.submit(self._take_in, raw, part))
+        return offer
 
     def finish(self, raws: Sequence[RawBatch]) -> Staged:
-        """Write these batches' manifests. What it has taken in of any other is thrown away."""
+        """Write the manifests of those that are as they were offered. All else is thrown away."""
+        for offer in self._offers:  # a crash in one may have cost any batch its records
+            offer.result()
+        while self._mapping:
+            self._gather(*self._mapping.popleft())
         for (source, entity), gatherer in self._gatherers.items():
             if gatherer.size:
                 self._hand_over(source, entity, gatherer.take())
-        while self._under_way:
-            self._under_way.popleft().result()
-        results = {
-            r.batch_id: each for r, each in zip(raws, self._pool.map(self._seal, raws), strict=True)
-        }
+        while self._typing:
+            self._typing.popleft().result()
+        whole = {r.batch_id: r for r in raws if r.parts == self._work[r.batch_id].parts}
+        results = dict(zip(whole, self._typists.map(self._seal, whole.values()), strict=True))
         left = (w for id_, w in self._work.items() if not isinstance(results.get(id_), StagedBatch))
         with suppress(Problem):
             self._context.lake.delete([file.key for work in left for _, file in work.files])
         return results
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def _take_in(self, raw: RawBatch, part: Part) -> None:
+        del self._waiting[part.key]
+        work, waiting = self._work[raw.batch_id], sum(self._waiting.copy().values())
+        work.parts.append(part)
+        try:
+            mapped = self._mappers.submit(self._source_of(raw), raw, part, waiting)
+            self._mapping.append((raw, part, mapped))
+        except Problem as problem:
+            work.problem = problem
+        while len(self._mapping) > self._mappers.at_once:
+            self._gather(*self._mapping.popleft())
+
+    def _gather(self, raw: RawBatch, part: Part, mapped: Future[Columnar]) -> None:
+        work, source = self._work[raw.batch_id], self._source_of(raw)
+        try:
+            pages = mapped.result()
+        except Problem as problem:
+            work.problem = problem
+            return
+        for keys in pages.keys:
+            work.keys.note(keys)
+        scope = Scope(raw.batch_id, None if self._keeps_all else raw.day, raw.seconds_ahead)
+        gatherer = self._gatherers[source, part.entity]
+        gatherer.add(scope, pages, part.by_id)
+        if gatherer.size >= CHUNK_BYTES:
+            self._hand_over(source, part.entity, gatherer.take())
 
     def _source_of(self, raw: RawBatch) -> Source:
         origin = (batches.is_history(raw.batch_id), raw.source_kind, raw.timezone)
@@ -127,9 +152,9 @@ class Stager:
         return self._sources[origin]
 
     def _hand_over(self, source: Source, entity: Entity, chunk: Chunk) -> None:
-        self._under_way.append(self._pool.submit(self._type, source, entity, chunk))
-        if len(self._under_way) > TYPISTS:
-            self._under_way.popleft().result()
+        self._typing.append(self._typists.submit(self._type, source, entity, chunk))
+        if len(self._typing) > TYPISTS:
+            self._typing.popleft().result()
 
     def _type(self, source: Source, entity: Entity, chunk: Chunk) -> None:
         typist = Typist(self._context.settings, source.mapper, self._folder)

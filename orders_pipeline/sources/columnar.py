@@ -1,0 +1,46 @@
+"""Stored pages as Arrow columns of text, which is what the stage step types."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orders_pipeline.lake.batches import Entity
+from orders_pipeline.sources.base import Source
+from orders_pipeline.sources.mapping import Keys
+from orders_pipeline.sources.mapping.reading import text_array
+
+TIME = pa.timestamp("us")
+
+
+@dataclass(frozen=True)
+class Columnar:
+    """In each table, `_record` is the position of a row's record among these pages, from 0."""
+
+    tables: dict[str, pa.RecordBatch]  # by kind of staged file
+    records: int
+    keys: list[Keys]  # of each page of orders
+
+
+def columnar(source: Source, entity: Entity, pages: Iterable[tuple[bytes, datetime]]) -> Columnar:
+    tables, records, keys = defaultdict(list), 0, []
+    for body, fetched_at in pages:
+        if entity == "products":
+            page = source.mapper.map_products(source.products(body))
+        else:
+            page = source.mapper.map_orders(source.orders(body))
+            keys.append(page.keys)
+        if not (count := len(page.rows[entity].records)):
+            continue
+        page.rows[entity].columns |= {
+            "_ingested_at": pa.repeat(pa.scalar(fetched_at, TIME), count),
+            "_unusable": text_array(list(map(page.faults.get, range(count)))),
+        }
+        for kind, rows in page.rows.items():
+            columns = rows.columns | {"_record": pc.add(rows.records, records)}
+            tables[kind].append(pa.RecordBatch.from_pydict(columns))
+        records += count
+    return Columnar({kind: pa.concat_batches(some) for kind, some in tables.items()}, records, keys)

@@ -1,0 +1,53 @@
+"""Map raw parts: here, or in helper processes once this one has fallen behind."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from queue import SimpleQueue
+
+from orders_pipeline.lake import batches
+from orders_pipeline.lake.batches import Part, RawBatch
+from orders_pipeline.sources import Source
+from orders_pipeline.sources.columnar import Columnar, columnar
+from orders_pipeline.sources.helper import Helper
+from orders_pipeline.steps.context import Context
+
+BEHIND_BYTES = 64_000_000  # mapping less takes hardly longer than starting a helper
+HELPERS = 2  # one fetch feeds no more
+
+
+class Mappers(ExitStack):
+    """Only one thread may `submit`."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self._lake, self._privacy = context.lake, context.privacy
+        self._idle: dict[Source, SimpleQueue[Helper]] = {}
+        self._pool = self.enter_context(ThreadPoolExecutor(HELPERS))
+
+    @property
+    def at_once(self) -> int:
+        """How many parts may usefully be under way."""
+        return 2 * HELPERS if self._idle else 0
+
+    def submit(self, source: Source, raw: RawBatch, part: Part, waiting: int) -> Future[Columnar]:
+        """`waiting` is the size of the pages that are queued behind these."""
+        if waiting > BEHIND_BYTES and source not in self._idle:
+            self._idle[source] = SimpleQueue()
+            for _ in range(HELPERS):
+                self._idle[source].put(helper := Helper(source.settings))
+                self.callback(helper.stop)
+        return self._pool.submit(self._map, source, part, raw.privacy == self._privacy.version)
+
+    def _map(self, source: Source, part: Part, is_filtered: bool) -> Columnar:
+        content = self._lake.read(part.key)
+        if is_filtered and (idle := self._idle.get(source)):
+            helper = idle.get()
+            try:
+                if mapped := helper.map(part, content):
+                    return mapped
+            finally:
+                idle.put(helper)
+        pages = batches.pages_in(content, part, self._lake.url(part.key))
+        if not is_filtered:
+            pages = ((self._privacy.page(source, body), at) for body, at in pages)
+        return columnar(source, part.entity, pages)
