@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 Clock = Callable[[], datetime]
 ONE_DAY = timedelta(days=1)
+TICK = timedelta(microseconds=1)  # the finest step of a stored time
 CATCH_UP_DAYS = 7
 
 

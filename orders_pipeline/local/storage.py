@@ -1,6 +1,6 @@
 """Dagster's state in SQLite under the pipeline's home. This subclasses its non-public storage."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,12 @@ import dagster as dg
 import sqlalchemy
 import yaml
 from dagster._core.instance.ref import InstanceRef
-from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
-from dagster._core.storage.event_log.polling_event_watcher import SqlPollingEventWatcher
-from dagster._core.storage.event_log.schema import SqlEventLogStorageTable as Events
 from dagster._core.storage.runs import SqliteRunStorage
 from dagster._serdes import ConfigurableClassData
 
 from orders_pipeline.dagster_internals.state import file_lock
+from orders_pipeline.local import events
+from orders_pipeline.local.events import pooled_engine
 from orders_pipeline.settings import Settings, load_settings
 from orders_pipeline.settings.model import shipped
 
@@ -26,62 +25,6 @@ NO_CAPTURE = {
 }
 
 
-def _pooled_engine(url: str) -> sqlalchemy.Engine:
-    engine = sqlalchemy.create_engine(url, connect_args={"timeout": 60}, max_overflow=-1)
-    # With the write-ahead log this is still safe against a crash, and needs no fsync per event.
-    sqlalchemy.event.listen(engine, "connect", lambda c, _: c.execute("pragma synchronous = 1"))
-    return engine
-
-
-class EventLog(ConsolidatedSqliteEventLogStorage):
-    """Dagster reopens SQLite and re-reads its schema for each event; a backfill has thousands."""
-
-    @cached_property
-    def _engine(self) -> sqlalchemy.Engine:
-        return _pooled_engine(self._conn_string)
-
-    def _connect(self) -> Any:
-        return self._engine.begin()
-
-    @cached_property
-    def _tables(self) -> set[str]:
-        return set(sqlalchemy.inspect(self._engine).get_table_names())
-
-    def has_table(self, table_name: str) -> bool:
-        return table_name in self._tables
-
-    def _has_asset_key_index_cols_on_connection(self, conn: Any) -> bool:
-        return True
-
-    def store_event_batch(self, events: Sequence[dg.EventLogEntry]) -> None:
-        """The days of an asset, in one transaction, as dagster-postgres stores them."""
-        insert = Events.insert().returning(Events.c.id, sort_by_parameter_order=True)
-        with self._engine.begin() as conn:
-            ids = conn.execute(insert, list(map(self._event_to_row, events))).scalars().all()
-            stored = [(e.get_dagster_event(), e, id_) for e, id_ in zip(events, ids, strict=True)]
-            self._store_asset_event_tags(conn, events, ids)
-            newest = {(of.asset_key, of.event_type): (e, n) for of, e, n in stored if of.asset_key}
-            for event, id_ in newest.values():
-                self._store_asset_event(conn, event, id_)
-        for event, id_ in ((e, n) for of, e, n in stored if not of.asset_key):
-            self.store_asset_check_event(event, id_)
-
-    # The stock watcher waits for the main file to change, which an open connection puts off.
-    @cached_property
-    def _poller(self) -> SqlPollingEventWatcher:
-        return SqlPollingEventWatcher(self)
-
-    def watch(self, run_id: str, cursor: str | None, callback: Any) -> None:
-        self._poller.watch_run(run_id, cursor, callback)
-
-    def end_watch(self, run_id: str, handler: Any) -> None:
-        self._poller.unwatch_run(run_id, handler)
-
-    def dispose(self) -> None:
-        self._poller.close()
-        self._engine.dispose()
-
-
 class Runs(SqliteRunStorage):
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Any) -> SqliteRunStorage:  # type: ignore[override]
@@ -89,7 +32,7 @@ class Runs(SqliteRunStorage):
 
     @cached_property
     def _engine(self) -> sqlalchemy.Engine:
-        return _pooled_engine(self._conn_string)
+        return pooled_engine(self._conn_string)
 
     def connect(self) -> Any:
         return self._engine.begin()
@@ -106,7 +49,7 @@ def _storage_under(folder: Path) -> dict[str, Any]:
     defaults: dict[str, Any] = dict(InstanceRef.config_defaults(str(folder)))
     defaults["run_storage"] = _configured(__name__, "Runs", base_dir=str(folder / "history"))
     defaults["event_log_storage"] = _configured(
-        __name__, "EventLog", base_dir=str(folder / "history")
+        events.__name__, "EventLog", base_dir=str(folder / "history")
     )
     parts = {
         name: {

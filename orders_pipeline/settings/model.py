@@ -59,7 +59,7 @@ class Schedule(Section):
     at: TimeOfDay = time(2)
     sla_minutes: float = Field(90, gt=0)
     hung_minutes: float = Field(60, gt=0)
-    days_per_run: int = Field(92, ge=1)
+    days_per_run: int = Field(366, ge=1)
     today_minutes: int | None = Field(None, ge=0, le=60)
 
 

@@ -14,7 +14,9 @@ from orders_pipeline.sources.http import Api
 from orders_pipeline.sources.mapping import Mapper
 
 T = TypeVar("T")
+PageOf = Callable[[list[int]], bytes]  # a page of the records at these positions, as they were sent
 SAMPLE_SIZE = 40
+REFUSALS = (Cause.AUTH, Cause.RATE_LIMIT, Cause.KILLED)  # whatever was asked for
 
 
 @dataclass(frozen=True)
@@ -105,8 +107,8 @@ class Source(ABC):
         """A stored page as a document, and the orders within it just as they were sent."""
 
     @abstractmethod
-    def taken_apart(self, body: bytes) -> tuple[list[Any], Callable[[list[Any]], bytes]]:
-        """A stored page's records as they were sent, and what makes a page of some of them."""
+    def taken_apart(self, body: bytes) -> tuple[list[Any], PageOf]:
+        """A stored page's records, at least their ids and times, and how to make pages of them."""
 
     def in_bulk(self, window: Window, count: int) -> Iterator[Page] | None:
         """A listing of that many orders by a faster way than paging, if there is one."""
@@ -114,7 +116,7 @@ class Source(ABC):
 
     def is_out(self, problem: Problem) -> bool:
         """Whether any other request would meet the same."""
-        if problem.cause in (Cause.AUTH, Cause.RATE_LIMIT, Cause.KILLED):
+        if problem.cause in REFUSALS:
             return True
         return problem.cause in (Cause.SOURCE, Cause.SETUP) and not self.api.answered
 
@@ -177,10 +179,15 @@ class Source(ABC):
         return timedelta(minutes=1) if "%M" in form else timedelta(days=1)
 
     @property
+    def may_cap_listings(self) -> bool:
+        """An unknown API may end a long listing early, count and all."""
+        return self.settings.kind == "rest"
+
+    @cached_property
     def filters_created(self) -> bool:
         return bool(self.settings.window.created_since)
 
-    @property
+    @cached_property
     def filters_updated(self) -> bool:
         return self.settings.window.filters_updated
 

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.settings.source import nested
 
 MOST_VALUES = 5_000_000
 Decoder = msgspec.json.Decoder[Any]
@@ -78,13 +79,15 @@ def decode(body: bytes, skim: Decoder | None = None) -> Any:
 
 
 @lru_cache(maxsize=32)
-def skimmer(paths: frozenset[str], closed: frozenset[str] = frozenset()) -> Decoder:
-    """A decoder that keeps only what lies on these paths.
+def skimmer(
+    paths: frozenset[str], closed: frozenset[str] = frozenset(), leaf: Any = Any
+) -> Decoder:
+    """A decoder that keeps only what lies on these paths, each as a `leaf`.
 
     It gives up on an object at one of the `closed` paths that has any other key.
     """
     return msgspec.json.Decoder(
-        _shape((), [*map(steps_of, paths)], {*map(steps_of, closed)}), float_hook=Fraction
+        _shape((), [*map(steps_of, paths)], {*map(steps_of, closed)}, leaf), float_hook=Fraction
     )
 
 
@@ -92,11 +95,13 @@ def steps_of(path: str) -> Steps:
     return tuple(filter(None, path.replace("[]", ".[].").split(".")))
 
 
-def _shape(here: Steps, paths: list[Steps], closed: set[Steps]) -> Any:
+def _shape(here: Steps, paths: list[Steps], closed: set[Steps], leaf: Any) -> Any:
     below = [path[len(here) :] for path in paths if path[: len(here)] == here]
+    if below == [()]:
+        return leaf
     if not all(path and path[0].isprintable() and not path[0].isdecimal() for path in below):
         return Any
-    shapes = {key: _shape((*here, key), paths, closed) for key in {path[0] for path in below}}
+    shapes = {key: _shape((*here, key), paths, closed, leaf) for key in {path[0] for path in below}}
     if "[]" in shapes:
         return GenericAlias(list, shapes["[]"]) | None
     if any({'"', "\\"} & set(key) for key in shapes):  # msgspec takes no such name
@@ -158,9 +163,7 @@ def document_with(value: Any, path: str) -> Any:
     head, each, tail = path.partition("[]")
     if each:
         value = [document_with([item] if "[]" in tail else item, tail) for item in value]
-    for key in reversed(steps_of(head)):
-        value = {key: value}
-    return value
+    return nested(list(steps_of(head)), value)
 
 
 def records_at(document: Any, path: str) -> list[Any]:

@@ -13,7 +13,7 @@ import msgspec
 from orders_pipeline.errors import Problem
 from orders_pipeline.settings.source import merge, nested
 from orders_pipeline.sources import paging
-from orders_pipeline.sources.base import Page, Source, Window
+from orders_pipeline.sources.base import Page, PageOf, Source, Window
 from orders_pipeline.sources.http import NotFound, Reply, Unavailable, Unexpected
 from orders_pipeline.sources.replies import (
     ABSENT,
@@ -82,8 +82,12 @@ class RestSource(Source):
         document = decode(body)
         return document, [record for record in self._orders_in(document) if type(record) is dict]
 
-    def taken_apart(self, body: bytes) -> tuple[list[Any], Callable[[list[Any]], bytes]]:
-        return self._orders_in(decode(body)) if body else [], self._as_a_page
+    def taken_apart(self, body: bytes) -> tuple[list[Any], PageOf]:
+        body = body or b"{}"
+        records = self._orders_in(self._skim(body, self.mapper.identity_paths))
+        unread = skimmer(frozenset([f"{self.settings.records}[]"]), leaf=msgspec.Raw)
+        as_sent = self._orders_in(decode(body, unread)) if records else []
+        return records, lambda some: self._as_a_page([as_sent[n] for n in some])
 
     def _as_a_page(self, records: list[Any]) -> bytes:
         return encode(document_with(records, self.settings.records))

@@ -100,7 +100,7 @@ class Context:
             return
         try:
             with self.warehouse.reading(SECONDS_TO_ANSWER) as db:
-                db.value("select 1")
+                db.connect()
         except Problem:
             ownership.refuse_strangers(self.settings, self.lake, {})
             ownership.claim_lake(self.settings, self.lake)

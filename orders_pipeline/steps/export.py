@@ -1,19 +1,28 @@
 """Rewrite the Parquet files of the run's days, and of every other that a load has touched."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import date
 from functools import partial
+from pathlib import Path
 
 from orders_pipeline.lake import Lake
+from orders_pipeline.lake.ledger import THREADS
 from orders_pipeline.lake.scratch import scratch_folder
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.integrity import refuse_damaged_days
 from orders_pipeline.steps.outcome import Made, Outcome
 from orders_pipeline.steps.retention import prune
-from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse import Session, totals
 from orders_pipeline.warehouse.base import names
-from orders_pipeline.warehouse.tables import without_history
+from orders_pipeline.warehouse.duckdb import memory_engine, write_parquet
+from orders_pipeline.warehouse.tables import Table, without_history
+
+ORDERS_PER_QUERY = 100_000  # for days that share one. Their rows are written twice.
 
 
 def export_key(table: str, day: date) -> str:
@@ -34,14 +43,15 @@ def export(context: Context, days: list[date]) -> Outcome:
 
 def _export(context: Context, days: list[date], db: Session) -> Outcome:
     outcome = Outcome()
-    standing = ledger.Standing.read(db, context.run_id)
+    standing = ledger.Standing.read(db, context.run_id, "export")
     days = standing.only_published(days, outcome)
     if outcome.failed and not days:
         return outcome
-    others = set(ledger.changed_since(db, "export")) - set(days)
+    others = standing.changed - set(days)
     refuse_damaged_days(context.tables, db, {*days, *others} - standing.just_loaded)
-    outcome.done = {day: write_day(context, db, day) for day in days}
-    outcome.restated = {day: write_day(context, db, day) for day in sorted(others)}
+    _write(context, db, sorted({*days, *others}))
+    outcome.done = {day: _made(context, day) for day in days}
+    outcome.restated = {day: _made(context, day) for day in sorted(others)}
     outcome.still_blocked = others & standing.blocked.keys()
     db.run(
         """update {ops}.progress
@@ -52,16 +62,56 @@ def _export(context: Context, days: list[date], db: Session) -> Outcome:
     return outcome
 
 
-def write_day(context: Context, db: Session, day: date) -> Made:
-    with scratch_folder(context.settings) as folder:
-        for table in (context.tables.lines, context.tables.orders):
-            columns, file = without_history(table.columns), folder / "data.parquet"
-            query = db.sql(
-                "select {columns} from {table} where order_day = {day}",
-                columns=names(columns),
-                table=db.name(table),
-                day=day,
-            )
-            context.warehouse.unload_parquet(db, query, columns, context.lake, file)
-            context.lake.upload(export_key(table.name, day), file)
+def _made(context: Context, day: date) -> Made:
     return {"exports": {"path": context.lake.url(export_key("fct_orders", day))}}
+
+
+def _write(context: Context, db: Session, days: list[date]) -> None:
+    for group in _groups(db, days):
+        for table in (context.tables.lines, context.tables.orders):
+            with scratch_folder(context.settings) as folder, ThreadPoolExecutor(THREADS) as pool:
+                files = _unloaded(context, db, table, group, folder)
+                keys = (export_key(table.name, day) for day in files)
+                list(pool.map(context.lake.upload, keys, files.values()))
+
+
+def _groups(db: Session, days: list[date]) -> Iterable[list[date]]:
+    if len(days) < 2:
+        return [days] if days else []
+    sizes = {day: row["orders"] for day, row in totals.recorded(db, days).items()}
+    return ledger.in_groups({day: sizes.get(day) or 0 for day in days}, ORDERS_PER_QUERY)
+
+
+def _unloaded(
+    context: Context, db: Session, table: Table, days: list[date], folder: Path
+) -> dict[date, Path]:
+    """A file for each day, from one query of the warehouse."""
+    columns, whole = without_history(table.columns), folder / "whole.parquet"
+    query = db.sql(
+        "select {columns} from {table} where order_day in {days}",
+        columns=names(columns),
+        table=db.name(table),
+        days=days,
+    )
+    context.warehouse.unload_parquet(db, query, columns, context.lake, whole)
+    return {days[0]: whole} if len(days) == 1 else _by_day(context, whole, days)
+
+
+def _by_day(context: Context, whole: Path, days: list[date]) -> dict[date, Path]:
+    rows = "select * from read_parquet({whole}, hive_partitioning = 0)"
+    with closing(memory_engine(context.settings)) as db:
+        written = db.rows(
+            """copy ({rows}) to {folder}
+            (format parquet, partition_by order_day, write_partition_columns, return_stats)""",
+            rows=db.sql(rows, whole=whole),
+            folder=whole.with_name("days"),
+        )
+        parts = defaultdict(list)
+        for file in written:
+            parts[date.fromisoformat(file["partition_keys"]["order_day"])].append(file["filename"])
+        files = {day: Path(some[0]) for day, some in parts.items() if len(some) == 1}
+        for day in (day for day in days if day not in files):  # it has no rows, or several files
+            files[day] = whole.with_name(f"{day}.parquet")
+            its_rows = db.sql(rows + " where order_day = {day}", whole=whole, day=day)
+            write_parquet(db, its_rows, files[day])
+    return files

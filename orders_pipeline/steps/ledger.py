@@ -19,6 +19,9 @@ RECORDS_PER_TRANSACTION = 500_000
 REFUSED = "refused, as the gate blocked it: "
 BLOCKED_DAYS = """select batch_day, reasons from {ops}.batches where verdict = {blocked}
 and _batch_id in (select max(_batch_id) from {ops}.batches group by batch_day)"""
+CHANGED_SINCE = """select distinct order_day from {ops}.touched_days
+where load_seq > (select load_seq from {ops}.progress where step = {step})
+and order_day in (select batch_day from {ops}.loads)"""
 
 
 def store_verdict(db: Session, ids: list[str], reasons: str, now: datetime) -> None:
@@ -94,21 +97,27 @@ class Standing:
     lost: set[date]
     blocked: dict[date, str]
     just_loaded: set[date]  # by this run, which looked for damage in them
+    changed: set[date]  # since the step that asks, the report or the export, caught up
 
     @classmethod
-    def read(cls, db: Session, run_id: str) -> "Standing":
+    def read(cls, db: Session, run_id: str, step: str = "") -> "Standing":
         found: dict[str, dict[date, str]] = defaultdict(dict)
         for state, day, reasons in db.tuples(
             f"""select cast('blocked' as varchar(16)), blocked.* from ({BLOCKED_DAYS}) as blocked
             union all select 'published', batch_day, '' from {{ops}}.loads
             union all select 'lost', order_day, '' from {{ops}}.days where is_lost
+            union all select 'changed', order_day, '' from ({CHANGED_SINCE}) as changed
             union all
             select 'loaded', order_day, '' from {{ops}}.touched_days where _load_id = {{run}}""",
             blocked=BLOCKED,
             run=run_id,
+            step=step,
         ):
             found[state][day] = reasons
-        return cls({*found["published"]}, {*found["lost"]}, found["blocked"], {*found["loaded"]})
+        published, lost, loaded, changed = (
+            set(found[state]) for state in ("published", "lost", "loaded", "changed")
+        )
+        return cls(published, lost, found["blocked"], loaded, changed)
 
     def only_published(self, days: list[date], outcome: Outcome) -> list[date]:
         """Fails the others. So does a day that is published, but whose newest batch is blocked."""
@@ -124,20 +133,14 @@ class Standing:
 
 def changed_since(db: Session, step: str) -> list[date]:
     """The published days that loads have touched since the report, or the export, caught up."""
-    return db.column(
-        """select distinct order_day from {ops}.touched_days
-        where load_seq > (select load_seq from {ops}.progress where step = {step})
-            and order_day in (select batch_day from {ops}.loads)
-        order by order_day""",
-        step=step,
-    )
+    return sorted(db.column(CHANGED_SINCE, step=step))
 
 
-def in_groups(sizes: dict[date, int]) -> Iterator[list[date]]:
-    """Small days share a transaction, which saves statements; a large day has its own."""
+def in_groups(sizes: dict[date, int], most: int = RECORDS_PER_TRANSACTION) -> Iterator[list[date]]:
+    """Small days go together, which saves statements; a large day goes alone."""
     group: list[date] = []
     for day, size in sizes.items():
-        if group and size + sum(sizes[other] for other in group) > RECORDS_PER_TRANSACTION:
+        if group and size + sum(sizes[other] for other in group) > most:
             yield group
             group = []
         group.append(day)

@@ -25,12 +25,11 @@ def report(context: Context, days: list[date]) -> Outcome:
     outcome, models = Outcome(), context.graph.models("report")
     with context.ready_warehouse.writing() as db:
         with context.warehouse.reading() as before:  # on DuckDB, `db` would lock dbt out
-            standing = ledger.Standing.read(before, context.run_id)
+            standing = ledger.Standing.read(before, context.run_id, "report")
             days = standing.only_published(days, outcome)
-            others = set(ledger.changed_since(before, "report")) - set(days)
-            if is_new := not is_built(
-                context, before
-            ):  # dbt would fill a column only for these days
+            others = standing.changed - set(days)
+            is_new = not is_built(context, before)
+            if is_new:  # dbt would fill a column only for these days
                 others |= standing.published - standing.lost - set(days)
             outcome.still_blocked = others & standing.blocked.keys()
             refuse_damaged_days(context.tables, before, {*days, *others} - standing.just_loaded)

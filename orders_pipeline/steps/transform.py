@@ -35,7 +35,6 @@ def transform(context: Context, days: list[date]) -> Outcome:
     models = context.graph.models("transform")
     with warehouse.writing() as db:
         build_models(context, db, ids)
-        _refuse_undeclared_columns(context, db)
         raw.note_transformed(context, db, ids)
     for day, batch in staged.items():
         orders, lines = {"rows": batch.fetched - batch.quarantined}, {"rows": batch.lines}
@@ -87,7 +86,6 @@ def build_models(context: Context, db: Session, ids: list[str]) -> None:
     """Views that have not changed are left alone, so that no reader of theirs is waited for."""
     models = context.graph.models("transform")
     version = digest(context.dbt.core_digest, staged_columns(context), context.dbt.variables())
-    views = [model for model in models if model.is_plain_view]
     others = [model for model in models if not model.is_plain_view]
     with context.warehouse.reading() as before:  # on DuckDB, `db` would lock dbt out
         catalog = context.warehouse.catalog(before, sorted({model.schema for model in models}))
@@ -106,7 +104,8 @@ def build_models(context: Context, db: Session, ids: list[str]) -> None:
             raise Problem(
                 Cause.DBT, f"{problem} (in place of ours, your project has {own})"
             ) from None
-    if views and not are_current:
+    if not are_current:
+        _refuse_undeclared_columns(context, db)
         set_meta(db, {VIEWS: version})
 
 

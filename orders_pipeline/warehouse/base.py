@@ -71,6 +71,10 @@ class Session(ABC):
         """The rows of these queries, in one round trip."""
         return self.tuples(Sql(" union all ".join(queries)))
 
+    def connect(self) -> object:
+        """Now, on engines that would wait for the first statement."""
+        return None
+
     def flush(self) -> None:  # noqa: B027
         """Have all that was `run` carried out now, on engines that hold statements back."""
 
@@ -185,6 +189,10 @@ class Warehouse(ABC):
     @abstractmethod
     def reading(self, timeout: float | None = None) -> AbstractContextManager[Session]:
         """A session that the engine itself keeps from writing."""
+
+    def reading_before_tests(self, db: Session) -> AbstractContextManager[Session]:
+        """For the holder of the write lock, where its own session would not keep dbt out."""
+        return nullcontext(db)
 
     def write(self, work: Callable[[Session], T]) -> T:
         with self.writing() as db:

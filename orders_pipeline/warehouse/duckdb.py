@@ -5,7 +5,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,6 +22,7 @@ from orders_pipeline.warehouse.faults import corruption
 from orders_pipeline.warehouse.tables import Table
 
 T = TypeVar("T")
+Connection = duckdb.DuckDBPyConnection
 CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
 FILE_IS_HELD = ("Could not set lock", "with a different configuration", "file handle conflict")
 SESSION = "set global timezone = 'UTC'; set enable_progress_bar = false"
@@ -33,26 +34,35 @@ class DuckDbSession(Session):
     def __init__(
         self,
         settings: Settings,
-        connect: Callable[[], duckdb.DuckDBPyConnection],
+        connect: Callable[[], Connection],
         cause: Cause = Cause.WAREHOUSE,
         timeout: float | None = None,
     ) -> None:
         super().__init__(settings)
         self._connect, self._cause, self._timeout = connect, cause, timeout
-        self.connection: duckdb.DuckDBPyConnection | None = None
+        self.connection: Connection | None = None
+
+    def connect(self) -> Connection:
+        with self._explaining():
+            self.connection = self.connection or self._connect()
+        return self.connection
 
     def _send(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        connection = self.connect()
+        alarm = threading.Timer(self._timeout or 0, connection.interrupt)
+        if self._timeout:
+            alarm.start()
         try:
-            self.connection = self.connection or self._connect()
-            alarm = self._timeout and threading.Timer(self._timeout, self.connection.interrupt)
-            if alarm:
-                alarm.start()
-            try:
-                result = self.connection.execute(sql)
+            with self._explaining():
+                result = connection.execute(sql)
                 return [column[0] for column in result.description or []], result.fetchall()
-            finally:
-                if alarm:
-                    alarm.cancel()
+        finally:
+            alarm.cancel()
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
         except duckdb.InterruptException:
             raise Problem(self._cause, f"the query timed out after {self._timeout:g} s") from None
         except duckdb.Error as error:
@@ -80,13 +90,11 @@ class DuckDbSession(Session):
 
     def register(self, name: str, table: Any) -> None:
         """Let statements read an Arrow table under that name."""
-        self.connection = self.connection or self._connect()
-        self.connection.register(name, table)
+        self.connect().register(name, table)
 
     def arrow(self, template: str, /, **values: Any) -> Any:
-        self.connection = self.connection or self._connect()
         try:
-            return self.connection.sql(self.sql(template, **values)).to_arrow_table()
+            return self.connect().sql(self.sql(template, **values)).to_arrow_table()
         except (duckdb.Error, OSError) as error:  # the other lines quote the data
             said = [
                 line for line in str(error).splitlines() if line and "Original Line" not in line
@@ -95,8 +103,7 @@ class DuckDbSession(Session):
 
     def sibling(self) -> "DuckDbSession":
         """A session for another thread, with temporary tables of its own."""
-        assert self.connection
-        return DuckDbSession(self._settings, self.connection.cursor, self._cause)
+        return DuckDbSession(self._settings, self.connect().cursor, self._cause)
 
     def close(self) -> None:
         if self.connection:
@@ -131,8 +138,44 @@ def write_parquet(db: Session, query: Sql, target: Path) -> None:
     db.run("copy ({query}) to {target} (format parquet)", query=query, target=target)
 
 
+class Engines:
+    """Starting one takes five times as long as attaching the file, so idle ones are kept."""
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        self._config, self._idle = config, list[Connection]()
+
+    @contextmanager
+    def one(self) -> Iterator[Connection]:
+        """It holds no file afterwards. One that has met any fault is not used again."""
+        try:
+            engine = self._idle.pop()
+        except IndexError:
+            engine = duckdb.connect(config=self._config)
+        is_sound = False
+        try:
+            yield engine
+            with suppress(duckdb.Error):  # what was committed is safe in the log
+                engine.execute("detach database if exists warehouse")
+                is_sound = True
+        finally:
+            if is_sound:
+                self._idle.append(engine)
+            else:
+                with suppress(duckdb.Error):
+                    engine.close()
+
+
 class DuckDb(Warehouse):
     parallel_reads = 1
+
+    def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
+        super().__init__(settings, say)
+        self._config = CONFIG | {"temp_directory": f"{self.path}.tmp"}  # past its memory, it spills
+        memory = f"{settings.warehouse.memory_megabytes}MB"
+        self._readers = Engines(self._config)
+        self._writers = Engines(
+            self._config | {"memory_limit": memory, "preserve_insertion_order": False}
+        )
 
     @property
     def path(self) -> Path:
@@ -161,56 +204,57 @@ class DuckDb(Warehouse):
                 told = True
             time.sleep(0.05)
 
-    def _open_to_read(self, before: str = "") -> duckdb.DuckDBPyConnection:
-        exists = self.path.exists()
-        connection = duckdb.connect(self.path if exists else ":memory:", exists, CONFIG)
+    def _attach_to_read(self, connection: Connection, before: str = "") -> Connection:
+        if self.path.exists():
+            connection.execute(self._attach("read_only"))
         return connection.execute(f"{SESSION}; {before} begin read only")
+
+    def _attach_to_write(self, connection: Connection) -> Connection:
+        """Small row groups let every core write."""
+        return connection.execute(f"{self._attach('row_group_size 32768')}; {SESSION}; begin")
+
+    def _attach(self, option: str) -> str:
+        path = str(self.path).replace("'", "''")
+        return f"attach '{path}' as warehouse ({option}); use warehouse"
 
     def query(self, text: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         sealed = "set enable_external_access = false; set lock_configuration = true;"
-        db = DuckDbSession(
-            self.settings, lambda: self.patiently(lambda: self._open_to_read(sealed))
-        )
-        with closing(db):
+        with closing(duckdb.connect(config=self._config)) as engine:
+            db = DuckDbSession(
+                self.settings, lambda: self.patiently(lambda: self._attach_to_read(engine, sealed))
+            )
             with suppress(duckdb.ParserException):  # running it says so
                 if len(duckdb.extract_statements(text)) != 1:
                     raise UsageError("give one statement")
             return db.result(Sql(text))
 
-    def _open_to_write(self) -> duckdb.DuckDBPyConnection:
-        """Small, unordered row groups let every core write. Past its memory, DuckDB spills."""
-        bulk = {
-            "memory_limit": f"{self.settings.warehouse.memory_megabytes}MB",
-            "temp_directory": f"{self.path}.tmp",
-            "preserve_insertion_order": False,
-        }
-        path = str(self.path).replace("'", "''")
-        attach = f"attach '{path}' as warehouse (row_group_size 32768); use warehouse"
-        return duckdb.connect(config=CONFIG | bulk).execute(f"{attach}; {SESSION}; begin")
+    @contextmanager
+    def _session(
+        self, engines: Engines, attach: Callable[[Connection], Connection], timeout: float | None
+    ) -> Iterator[DuckDbSession]:
+        with engines.one() as engine:
+
+            def connect() -> Connection:
+                return self.patiently(lambda: attach(engine.cursor()), timeout)
+
+            with closing(DuckDbSession(self.settings, connect, timeout=timeout)) as db:
+                yield db
 
     @contextmanager
     def writing(self, *, lock: bool = True) -> Iterator[Session]:
         self.settings.make_folder(self.path.parent)
         with self.path.with_suffix(".lock").open("a") as lock_file:
             self.patiently(lambda: fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB))
-            db = DuckDbSession(self.settings, lambda: self.patiently(self._open_to_write))
-            try:
+            with self._session(self._writers, self._attach_to_write, None) as db:
                 yield db
                 if db.connection:
                     db.run("commit")
-            finally:
-                with suppress(duckdb.Error):  # what was committed is safe in the log
-                    db.close()
 
-    @contextmanager
-    def reading(self, timeout: float | None = None) -> Iterator[Session]:
-        db = DuckDbSession(
-            self.settings, lambda: self.patiently(self._open_to_read, timeout), timeout=timeout
-        )
-        try:
-            yield db
-        finally:
-            db.close()
+    def reading(self, timeout: float | None = None) -> AbstractContextManager[Session]:
+        return self._session(self._readers, self._attach_to_read, timeout)
+
+    def reading_before_tests(self, db: Session) -> AbstractContextManager[Session]:
+        return self.reading()
 
     def load_parquet(
         self, db: Session, table: Table, lake: Lake, files: Parquet, stamp: list[Any]

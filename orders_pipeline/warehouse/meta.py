@@ -14,6 +14,8 @@ REPORTING_SCHEMA = "reporting_schema"  # the one in which our names were found f
 TODAY_AT, TODAY_SINCE = "today_at", "today_since"  # the last refresh, and the first day it covers
 QUARANTINED = "quarantined"  # how many rows the last load left in the quarantine's tables
 PRODUCTS = "products"  # how many rows the last load left in dim_products
+QUARANTINE_COUNTS = """(select cast(count(*) as varchar(20)) from {ops}.published_quarantine)
+    || ' ' || (select cast(count(*) as varchar(20)) from {ops}.unresolved_orders)"""
 
 
 def read_meta(db: Session) -> dict[str, str]:
@@ -26,11 +28,12 @@ def set_meta(db: Session, values: Mapping[str, str]) -> None:
     db.insert(META, [{"name": name, "setting": value} for name, value in values.items() if value])
 
 
-def count_quarantine(db: Session) -> str:
-    query = """select (select count(*) from {ops}.published_quarantine),
-        (select count(*) from {ops}.unresolved_orders)"""
-    return " ".join(map(str, db.tuples(query)[0]))
+def note_count(db: Session, name: str, count: str) -> None:
+    """`count` is SQL, which the warehouse works out itself."""
+    set_meta(db, {name: ""})
+    note = "insert into {ops}.meta (name, setting) select {name}, cast(({count}) as varchar(64))"
+    db.run(note, name=name, count=db.sql(count))
 
 
 def note_quarantine(db: Session) -> None:
-    set_meta(db, {QUARANTINED: count_quarantine(db)})
+    note_count(db, QUARANTINED, QUARANTINE_COUNTS)

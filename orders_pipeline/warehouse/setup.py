@@ -8,8 +8,8 @@ from functools import cached_property
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.settings import Settings
 from orders_pipeline.warehouse import access, faults, migrations
-from orders_pipeline.warehouse.base import Session, Sql, Warehouse, quote
-from orders_pipeline.warehouse.meta import LOST_COLUMNS, LOST_TABLES, RESTORING, read_meta, set_meta
+from orders_pipeline.warehouse.base import Session, Sql, Warehouse, names, quote
+from orders_pipeline.warehouse.meta import LOST_COLUMNS, LOST_TABLES, RESTORING, set_meta
 from orders_pipeline.warehouse.tables import (
     KNOWN_COLUMNS,
     META,
@@ -94,7 +94,18 @@ def survey(warehouse: Warehouse, db: Session) -> Survey:
         stored = existing.get((settings.schemas.ops, table.name), {})
         return stored.keys() == {column.name for column in table.columns}
 
-    meta = read_meta(db) if is_whole(META) else {}
+    pairs = [
+        db.sql(
+            "select cast({of} as varchar(32)), {pair} from {table}",
+            of=t.name,
+            pair=names(t.columns),
+            table=db.name(t),
+        )
+        for t in (META, KNOWN_COLUMNS)
+        if is_whole(t)
+    ]
+    rows = db.all_of(pairs) if pairs else []
+    meta = {name: setting for table, name, setting in rows if table == META.name}
     if int(meta.get("version", 0)) > version():
         raise Problem(
             Cause.SETTINGS,
@@ -108,8 +119,7 @@ def survey(warehouse: Warehouse, db: Session) -> Survey:
                 f"this warehouse was built with {name} = {meta[name]}, not {wanted}; "
                 "set it back, or give the schemas new names and a new lake, and backfill",
             )
-    listed = "select table_name, column_name from {ops}.known_columns"
-    known = set(db.tuples(listed)) if is_whole(KNOWN_COLUMNS) else set()
+    known = {(name, column) for table, name, column in rows if table == KNOWN_COLUMNS.name}
     return Survey(Tables(settings), existing, meta, known)
 
 

@@ -55,7 +55,7 @@ def test_a_backfill_from_the_jobs_page_has_a_run_per_day_and_one_of_assets_has_n
     loaded = pipeline.definitions
     assert loaded.resolve_job_def("orders_chain").backfill_policy.max_partitions_per_run == 1
     facts = loaded.resolve_asset_graph().get(dg.AssetKey(["marts", "fct_orders"]))
-    assert facts.backfill_policy.max_partitions_per_run == 92
+    assert facts.backfill_policy.max_partitions_per_run == 366
 
 
 def test_resources_are_typed_and_show_no_secret(pipeline, receivers):

@@ -4,11 +4,14 @@ import re
 import threading
 
 import dagster as dg
+from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
 from dagster_dbt import DbtCliResource
 
 from orders_pipeline.dagster_internals import backfills, daemon, state
 from orders_pipeline.dagster_internals.runs import planned_steps
-from tests.driver import D1, ROOT
+from tests.driver import D1, D2, ROOT, order
+
+EVALUATION = dg.DagsterEventType.ASSET_CHECK_EVALUATION
 
 
 def test_state_lives_under_the_home_and_outlives_the_instance(pipeline):
@@ -29,6 +32,29 @@ def test_the_ui_hears_of_new_events(pipeline):
         instance.watch_event_logs(run.run_id, None, lambda *_: heard.set())
         instance.report_engine_event("hello", run)
         assert heard.wait(20)
+
+
+def test_days_of_assets_and_checks_are_stored_as_dagster_itself_stores_them(pipeline, tmp_path):
+    pipeline.shop.put([order(1, D1), order(2, D2, total="9.00", subtotal="8.00")])
+    pipeline.backfill(D1, D2, expect=1)
+    with pipeline.instance() as instance:
+        ours, stock = instance.event_log_storage, ConsolidatedSqliteEventLogStorage(str(tmp_path))
+        events = instance.all_logs(instance.get_runs()[-1].run_id)
+        unplanned = next(e for e in events if e.dagster_event_type == EVALUATION)
+        ours.wipe()
+        for storage in (ours, stock):
+            for event in (*events, unplanned._replace(run_id="another")):
+                storage.store_event(event)
+
+        def rows(storage, table):
+            with storage.index_connection() as connection:
+                found = connection.exec_driver_sql(f"select * from {table} order by id").mappings()
+                return [{**row, "create_timestamp": None} for row in found]
+
+        for table in ("event_logs", "asset_check_executions", "asset_event_tags"):
+            assert rows(ours, table) == rows(stock, table) != []
+        statuses = {row["execution_status"] for row in rows(ours, "asset_check_executions")}
+        assert statuses == {"PLANNED", "SUCCEEDED", "FAILED"}
 
 
 def test_backfills_are_submitted_and_cancelled(pipeline):
@@ -61,6 +87,7 @@ def test_no_other_module_imports_what_is_private_and_nothing_is_patched():
     sources = {p.relative_to(package).as_posix(): p.read_text() for p in package.rglob("*.py")}
     users = {name for name, text in sources.items() if private.search(text)}
     assert {name for name in users if not name.startswith("dagster_internals/")} == {
+        "local/events.py",
         "local/storage.py",
         "dbt/worker.py",
     }

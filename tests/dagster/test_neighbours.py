@@ -91,7 +91,7 @@ def shared_job(pipeline):
     @dg.asset(
         deps=[dg.AssetKey(["marts", "fct_orders"])],
         partitions_def=DAYS,
-        backfill_policy=dg.BackfillPolicy.multi_run(92),
+        backfill_policy=dg.BackfillPolicy.multi_run(366),
     )
     def forecast() -> None:
         seen.append(pipeline.ids())

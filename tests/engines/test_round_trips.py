@@ -9,7 +9,7 @@ from tests.driver import D1, D2, order, orders
 from tests.servers.counter import counting
 
 
-@pytest.mark.parametrize(("engine", "most"), [("postgres", 138), ("redshift", 183)])
+@pytest.mark.parametrize(("engine", "most"), [("postgres", 120), ("redshift", 165)])
 def test_a_night_with_a_late_refund_stays_within_its_round_trips(pipeline, most):
     pipeline.shop.put([*orders(5, D1), *orders(5, D2, "B")])
     with counting(os.environ["ORDERS_WAREHOUSE__URL"]) as (url, trips):

@@ -2,7 +2,7 @@
 {{ config(
     materialized='incremental',
     incremental_strategy='append',
-    pre_hook="{% if is_incremental() %} delete from {{ this }} where order_day in {{ days_to_report() }} {% endif %}",
+    pre_hook="{% if is_incremental() %} delete from {{ this }} where order_day in ({{ days_to_report_query() }}) {% endif %}",
     post_hook="{{ record_report_progress() }}",
     on_schema_change='append_new_columns',
     sort='order_day',

@@ -93,7 +93,7 @@ def _rebuild(
     replayed = plan.for_replay(context.tables, db, files.ids, days, context.stamp())
     write.facts(context.tables, db, replayed)
     _check_totals(context, db, published, job, replayed.written_days)
-    recounted = unresolved.refresh(context.tables, db)
+    recounted, _ = unresolved.refresh(context.tables, db)
     ledger.touch(db, (days | recounted) - lost, ledger.next_sequence(db), context.stamp())
     if job.dimensions:
         _rebuild_dimensions(context, db, files, is_whole=job.batches <= set(files.ids))

@@ -1,7 +1,7 @@
 """Shopify's Admin GraphQL API."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from itertools import islice
@@ -11,7 +11,7 @@ from typing import Any
 from orders_pipeline.days import utc_now
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.sources import paging
-from orders_pipeline.sources.base import Page, Source, Window
+from orders_pipeline.sources.base import Page, PageOf, Source, Window
 from orders_pipeline.sources.http import AskAgain, Reply, Throttled, Unavailable
 from orders_pipeline.sources.replies import decode, encode, records_at, value_at
 from orders_pipeline.sources.shopify import bulk
@@ -88,14 +88,16 @@ class Shopify(Source):
         year, month = map(int, self.settings.api_version.split("-"))
         return date(year + 1, month, 1)
 
-    def taken_apart(self, body: bytes) -> tuple[list[Any], Callable[[list[Any]], bytes]]:
+    def taken_apart(self, body: bytes) -> tuple[list[Any], PageOf]:
         first, *rest = decode(body)
+        orders = records_at(first, "data.orders.nodes")
 
-        def page_of(some: list[Any]) -> bytes:
+        def page_of(positions: list[int]) -> bytes:
+            some = [orders[n] for n in positions]
             ids = {order["id"] for order in some}
             return _stored(some, [each for each in rest if each["data"]["order"]["id"] in ids])
 
-        return records_at(first, "data.orders.nodes"), page_of
+        return orders, page_of
 
     def in_bulk(self, window: Window, count: int) -> Iterator[Page] | None:
         if count < WORTH_AN_EXPORT or self._refuses_exports:

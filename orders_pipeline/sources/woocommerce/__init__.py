@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import httpx
 
 from orders_pipeline.errors import Cause, Problem
-from orders_pipeline.sources.base import Page, Window
+from orders_pipeline.sources.base import Page, PageOf, Window
 from orders_pipeline.sources.http import NotFound, Reply, beginning
 from orders_pipeline.sources.replies import decode, encode, records_at, skimmer, value_at
 from orders_pipeline.sources.rest import RestSource
@@ -29,10 +29,11 @@ class WooCommerce(RestSource):
     def orders(self, body: bytes) -> list[Any]:
         return records.complete(*self._parts_of(body))
 
-    def taken_apart(self, body: bytes) -> tuple[list[Any], Callable[[list[Any]], bytes]]:
+    def taken_apart(self, body: bytes) -> tuple[list[Any], PageOf]:
         orders, refunds, parents = self._parts_of(body)
 
-        def page_of(some: list[Any]) -> bytes:
+        def page_of(positions: list[int]) -> bytes:
+            some = [orders[n] for n in positions]
             refunded, related = _ids("[].refunds[].id", some), _ids("[].parent_id", some)
             own_refunds = [each for each in refunds if value_at("id", each) in refunded]
             own_parents = [

@@ -8,9 +8,9 @@ no listing held.
 import threading
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date
 
-from orders_pipeline.days import bounds, describe
+from orders_pipeline.days import TICK, bounds, describe
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import batches, ledger
 from orders_pipeline.lake.batches import RawBatch
@@ -23,8 +23,6 @@ from orders_pipeline.steps.extract.ranges import Listed, Ranges
 from orders_pipeline.steps.extract.windows import windows
 from orders_pipeline.steps.outcome import CheckResult, Outcome
 from orders_pipeline.steps.stage.stager import Stager, open_stager
-
-TICK = timedelta(microseconds=1)
 
 
 def extract(context: Context, days: list[date]) -> Outcome:
@@ -91,9 +89,8 @@ class Fetch:
         try:
             wanted = [day for day in new if not self._refusal(day)]
             self._listed = Ranges(context, api, self._pool, self._draft).listed(wanted)
-        except Problem as problem:  # a source that is too slow for a range may serve a day
-            is_out = api.is_out(problem) and problem.cause != Cause.SOURCE
-            self._outage = problem if is_out else None
+        except Problem as problem:
+            self._note_outage(api, problem)
         if records := sum(each.draft.batch.records for each in self._listed.values()):
             context.say(f"Fetched {records:,} records for {describe(self._listed)}.")
         with suppress(Problem):  # each day then asks for itself
@@ -109,12 +106,15 @@ class Fetch:
         try:
             batch = self._complete(source, day, self._listed.get(day) or self._list(source, day))
         except Problem as problem:
-            if source is self._api and source.is_out(problem):
-                self._outage = problem
+            self._note_outage(source, problem)
             raise
         if day not in self._listed:
             context.say(f"Fetched {batch.records:,} records for {day}.")
         return batch
+
+    def _note_outage(self, source: Source, problem: Problem) -> None:
+        if source is self._api and source.is_out(problem):
+            self._outage = problem
 
     def _refusal(self, day: date) -> Problem | None:
         settings = self._context.settings

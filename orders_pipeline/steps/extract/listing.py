@@ -52,6 +52,10 @@ class TooLong(Exception):
     """For the lister's `most_pages`."""
 
 
+class TooMany(Exception):
+    """For one range of days."""
+
+
 @dataclass
 class Lister:
     draft: Draft
@@ -125,7 +129,7 @@ class Lister:
         pages = self.source.pages(window)
         check_window(self.source, window, first := next(pages))
         if (first.total or 0) > MOST_IN_A_RANGE and self.is_for_a_range:
-            raise TooLong
+            raise TooMany
         exported = self.source.in_bulk(window, first.total or 0)
         if not exported and (slices := self._slices(window, first, split_above)):
             return slices

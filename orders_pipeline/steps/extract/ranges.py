@@ -6,32 +6,28 @@ that path ever reports a fault.
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, wait
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 
-from orders_pipeline.days import bounds, stretches
+from orders_pipeline.days import TICK, bounds, stretches
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import batches
 from orders_pipeline.lake.folder import FolderLake
 from orders_pipeline.lake.scratch import scratch_folder
 from orders_pipeline.sources import Source, Window
+from orders_pipeline.sources.base import REFUSALS
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.extract.draft import Draft
-from orders_pipeline.steps.extract.listing import Lister, TooLong
+from orders_pipeline.steps.extract.listing import Lister, TooLong, TooMany
 from orders_pipeline.steps.extract.windows import windows
 
 PAGES_PER_DAY = 3  # beyond this, a day's own listings take hardly more requests
 HOPELESS = 4  # if this many ranges of one size all fail, smaller ones would too
-TICK = timedelta(microseconds=1)
 
 
-class Unplaceable(Exception):
-    """Only the source knows on which day it would list a record."""
-
-
-class CutShort(Exception):
-    """The source has orders in the range that its listing did not hold."""
+class NotByDay(Exception):
+    """The listing cannot be cut into what each day's own would hold. A shorter one may."""
 
 
 @dataclass
@@ -50,7 +46,7 @@ class Ranges:
     new_draft: Callable[[date], Draft]
 
     def listed(self, days: list[date]) -> dict[date, Listed]:
-        """As many of the days as could be had this way. Raises only for an outage."""
+        """As many of the days as could be had this way. Raises only for a refusal."""
         found: dict[date, Listed] = {}
         pending = [stretch for stretch in stretches(days) if len(stretch) > 1]
         while pending:
@@ -66,20 +62,17 @@ class Ranges:
         cut = {day: Listed(self.new_draft(day)) for day in days}
         try:
             self._list(cut)
-        except TooLong:
-            return True
-        except (Problem, Unplaceable, CutShort) as trouble:
-            if isinstance(trouble, Problem) and self._is_hopeless(trouble):
-                raise
+        except (Problem, NotByDay, TooMany, TooLong) as trouble:
             for each in cut.values():
                 each.draft.discard(each.draft.batch.parts)
-            return False
+            if not isinstance(trouble, Problem):
+                return isinstance(trouble, TooLong)
+            if trouble.cause in REFUSALS:
+                raise
+            # It is down, or too slow for a range. A single day tells which.
+            return trouble.cause == Cause.SOURCE and self.source.is_out(trouble)
         found |= cut
         return True
-
-    def _is_hopeless(self, problem: Problem) -> bool:
-        """An API may refuse a range merely for its length."""
-        return self.source.is_out(problem) and problem.cause != Cause.SETUP
 
     def _list(self, cut: dict[date, Listed]) -> None:
         zone = self.context.settings.zone
@@ -96,18 +89,19 @@ class Ranges:
                         writers[day].add(page, fetched_at)
                         cut[day].ids.update(map(hash, ids))
                         cut[day].draft.batch.records += len(ids)
-            if self.source.settings.kind == "rest":
+            if self.source.may_cap_listings:
                 again = replace(lister, draft=Draft(aside, self.source, min(cut), start))
                 if again.every(self._both_ends(cut, start, end)) - listed_ids:
-                    raise CutShort
-        for day, each in cut.items():
-            writers[day].finish()
+                    raise NotByDay
+        wait(stored := [self.pool.submit(writer.finish) for writer in writers.values()])
+        for each, parts in zip(cut.values(), stored, strict=True):
+            parts.result()
             each.draft.batch.distinct = len(each.ids)
             each.draft.batch.source_count = whole.batch.source_count
             each.draft.batch.days_counted = len(cut)
 
     def _both_ends(self, cut: dict[date, Listed], start: datetime, end: datetime) -> list[Window]:
-        """An unknown API may cap a long listing, count and all. What it left out lies at an end."""
+        """What a capped listing left out lies at one of them."""
         zone = self.context.settings.zone
         with_orders = [day for day, each in cut.items() if each.ids]
         first, last = min(with_orders, default=min(cut)), max(with_orders, default=max(cut))
@@ -122,17 +116,14 @@ class Ranges:
         records, page_of = self.source.taken_apart(body)
         ids, places = self.source.mapper.ids(records), defaultdict(list)
         if None in ids:
-            raise Unplaceable
+            raise NotByDay
         for place, (updated, placed) in enumerate(self.source.mapper.times(records)):
             for day in self._days_of(updated, placed, start, end):
                 places[day].append(place)
         try:
-            return {
-                day: (page_of([records[n] for n in some]), [ids[n] for n in some])
-                for day, some in places.items()
-            }
+            return {day: (page_of(some), [ids[n] for n in some]) for day, some in places.items()}
         except UnicodeError:
-            raise Unplaceable from None
+            raise NotByDay from None
 
     def _days_of(
         self, updated: datetime | None, placed: datetime | None, start: datetime, end: datetime
@@ -140,13 +131,13 @@ class Ranges:
         """Those whose own listings would hold it. None, if a wide edge has brought it along."""
         source, zone = self.source, self.context.settings.zone
         if not placed:
-            raise Unplaceable
+            raise NotByDay
         moments = [placed] * source.filters_created + [updated or placed] * source.filters_updated
         # A finer time than microseconds may be rounded up into the next day when it is typed.
-        rounded = [moment + TICK for moment in moments if moment < end]
-        inside = [at for at in (*moments, *rounded) if start <= at < end]
-        if not inside and not any(
+        moments += [at + TICK for at in moments if at.microsecond == 999_999 and at < end]
+        days = {at.astimezone(zone).date() for at in moments if start <= at < end}
+        if not days and not any(
             start - source.slack(start) <= at <= end + source.slack(end) for at in moments
         ):
-            raise Unplaceable
-        return {at.astimezone(zone).date() for at in inside}
+            raise NotByDay
+        return days

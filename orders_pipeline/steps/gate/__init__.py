@@ -22,10 +22,7 @@ def quality(context: Context, days: list[date]) -> Outcome:
     """Every check runs, whichever of them a run has selected."""
     outcome = Outcome()
     wanted = outcome.each(days, context.batch_id)
-    with context.ready_warehouse.reading() as db:
-        ready = [batch["_batch_id"] for batch in _transformed(db, list(wanted.values()))]
-    if ready:
-        outcome.add(context.warehouse.write(partial(_judge, context, ready)))
+    outcome.add(context.ready_warehouse.write(partial(_judge, context, list(wanted.values()))))
     for day in wanted.keys() - outcome.done.keys() - outcome.failed.keys():
         outcome.failed[day] = out_of_order(f"the newest batch of {day} is not in raw", "transform")
     return outcome
@@ -39,18 +36,22 @@ def _transformed(db: Session, ids: list[str]) -> list[Row]:
     )
 
 
-def _judge(context: Context, ids: list[str], db: Session) -> Outcome:
+def _judge(context: Context, wanted: list[str], db: Session) -> Outcome:
+    with context.warehouse.reading_before_tests(db) as before:
+        batches = _transformed(before, wanted)
+    if not (ids := [batch["_batch_id"] for batch in batches]):
+        return Outcome()
     test_severities, findings = dbt_tests.run(context, db, ids)
     severities = own_severities(context.settings) | test_severities
     accepted = Accepted(db)
-    unknown = _set_aside_unknown(context, db, ids, accepted)
-    for batch_id, finding in (*amounts.unexplained(db, ids), *amounts.too_large(db, ids)):
+    vanished, of_amounts = amounts.check(db, ids)
+    unknown = _set_aside_unknown(context, db, ids, vanished, accepted)
+    for batch_id, finding in of_amounts:
         findings[batch_id].append(finding)
     overrides = Overrides(db, ids, accepted.has_any)
     earlier = EarlierBatches(context.settings, db, ids, accepted)
 
     outcome, audit = Outcome(), []
-    batches = _transformed(db, ids)
     for batch in batches:
         batch_id, day = batch["_batch_id"], batch["batch_day"]
         standing = defaultdict(list)
@@ -84,11 +85,11 @@ def _judge(context: Context, ids: list[str], db: Session) -> Outcome:
 
 
 def _set_aside_unknown(
-    context: Context, db: Session, ids: list[str], accepted: Accepted
+    context: Context, db: Session, ids: list[str], vanished: list[Row], accepted: Accepted
 ) -> set[tuple[str, str]]:
     """Returns the batch and order of each. What the other checks make of them does not count."""
     forget_set_aside(db, ids)
-    rows = [row for row in amounts.vanished(db, ids) if accepted.action(row) != KEPT]
+    rows = [row for row in vanished if accepted.action(row) != KEPT]
     db.insert(context.tables.quarantine, [row | context.stamp() for row in rows])
     return {(row["_batch_id"], row["order_id"]) for row in rows}
 

@@ -15,12 +15,37 @@ OPTIONAL_AMOUNTS = [column.name for column in schema.ORDER if column.default]
 # The report's sums are decimal(18,4), which ends at 10**14.
 TOO_LARGE, WORTH_A_LOOK = 9 * 10**13, 10**12
 SIZE = Sql("abs(cast(total as decimal(38,4))) + abs(cast(refunded as decimal(38,4)))")
+ADDS_UP = Sql(f"_gap is null and {rules.ADDS_UP}")
 STORED = names([*schema.ORDER, schema.ORDER_DAY])
 Found = Iterator[tuple[str, Finding]]  # each with its batch's id
 
 
-def vanished(db: Session, ids: list[str]) -> list[Row]:
-    """Rows for the quarantine: versions that lack an amount which their order had.
+def check(db: Session, ids: list[str]) -> tuple[list[Row], list[tuple[str, Finding]]]:
+    """Rows for the quarantine, and findings. One look tells that most batches have neither."""
+    incomplete = db.sql(
+        """from {raw}.orders where _batch_id in {ids} and status <> {deleted}
+        and (_absent like '%refunded%' or (_absent <> '' and not ({adds_up})))""",
+        ids=[batch_id for batch_id in ids if not is_history(batch_id)],
+        deleted=schema.DELETED,
+        adds_up=ADDS_UP,
+    )
+    arriving = db.sql("from {staging}.int_orders_dedup where _batch_id in {ids}", ids=ids)
+    ((lacking, gaps, size),) = db.tuples(
+        """select (select count(*) {incomplete}),
+        (select count(_gap) from {raw}.orders where _batch_id in {ids}),
+        (select coalesce(sum({size}), 0) {arriving})""",
+        incomplete=incomplete,
+        ids=ids,
+        size=SIZE,
+        arriving=arriving,
+    )
+    findings = [*_unexplained(db, ids)] if gaps else []
+    findings += _too_large(db, arriving) if size >= WORTH_A_LOOK else ()
+    return _vanished(db, incomplete) if lacking else [], findings
+
+
+def _vanished(db: Session, incomplete: Sql) -> list[Row]:
+    """Versions that lack an amount which their order had.
 
     A part of the total is not missed if the rest still adds up.
     """
@@ -30,15 +55,6 @@ def vanished(db: Session, ids: list[str]) -> list[Row]:
         + f"then '{name} was ' || cast(was.{name} as varchar(32))"
         for name in OPTIONAL_AMOUNTS
     )
-    incomplete = db.sql(
-        """from {raw}.orders where _batch_id in {ids} and status <> {deleted}
-        and (_absent like '%refunded%' or (_absent <> '' and not ({adds_up})))""",
-        ids=[batch_id for batch_id in ids if not is_history(batch_id)],
-        deleted=schema.DELETED,
-        adds_up=(adds_up := Sql(f"_gap is null and {rules.ADDS_UP}")),
-    )
-    if not db.tuples("select 1 {incomplete} limit 1", incomplete=incomplete):
-        return []
     return db.rows(
         """select * from (
             select given._batch_id, given._record, given._ingested_at, given.order_id,
@@ -54,13 +70,13 @@ def vanished(db: Session, ids: list[str]) -> list[Row]:
         unknown=schema.UNKNOWN,
         was_there=Sql(was_there),
         stored=STORED,
-        adds_up=adds_up,
+        adds_up=ADDS_UP,
         incomplete=incomplete,
         is_incomplete=db.among("order_id", f"select order_id {incomplete}"),
     )
 
 
-def unexplained(db: Session, ids: list[str]) -> Found:
+def _unexplained(db: Session, ids: list[str]) -> Found:
     gaps = defaultdict(list)
     for batch_id, *order in db.tuples(
         """select _batch_id, order_id, currency, max(_gap) from {raw}.orders
@@ -84,13 +100,8 @@ def unexplained(db: Session, ids: list[str]) -> Found:
             yield batch_id, Finding("total_is_explained", detail, order_id)
 
 
-def too_large(db: Session, ids: list[str]) -> Found:
+def _too_large(db: Session, arriving: Sql) -> Found:
     """The largest orders of each day and currency whose sums would not fit the report."""
-    arriving = db.sql("from {staging}.int_orders_dedup where _batch_id in {ids}", ids=ids)
-    if (
-        db.value("select sum({size}) {arriving}", size=SIZE, arriving=arriving) or 0
-    ) < WORTH_A_LOOK:
-        return
     rows = db.tuples(
         """with arriving as (
             select _batch_id, order_id, order_day, currency, {size} as size {arriving}),

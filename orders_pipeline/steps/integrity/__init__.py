@@ -11,7 +11,7 @@ from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import Lake
 from orders_pipeline.steps.integrity import ownership, records
 from orders_pipeline.warehouse import Session, Warehouse, totals
-from orders_pipeline.warehouse.meta import QUARANTINED, RESTORING, count_quarantine
+from orders_pipeline.warehouse.meta import QUARANTINE_COUNTS, QUARANTINED, RESTORING
 from orders_pipeline.warehouse.setup import Place, Survey, prepare, survey
 from orders_pipeline.warehouse.tables import Tables
 from orders_pipeline.warehouse.totals import Totals
@@ -70,13 +70,15 @@ def damage(
         older = f"the lake records {len(recorded.loads):,} loads that are newer than the warehouse"
         return [older] if recorded.loads else []
     faults = records.lacking(recorded, entered or records.in_ledger(db))
-    ((marks, untotalled),) = db.tuples(
+    ((marks, untotalled, quarantined),) = db.tuples(
         """select (select count(*) from {ops}.progress),
         (select count(*) from {ops}.loads
-            where batch_day not in (select order_day from {ops}.days))"""
+            where batch_day not in (select order_day from {ops}.days)),
+        {quarantined}""",
+        quarantined=db.sql(QUARANTINE_COUNTS),
     )
     if marks != 2 or untotalled:
         faults.append(f"rows are gone from {'ops.days' if untotalled else 'ops.progress'}")
-    if found.meta.get(QUARANTINED, "0 0") != count_quarantine(db):
+    if found.meta.get(QUARANTINED, "0 0") != quarantined:
         faults.append("ops.published_quarantine or ops.unresolved_orders has been changed")
     return faults

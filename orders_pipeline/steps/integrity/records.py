@@ -24,15 +24,15 @@ def in_lake(lake: Lake) -> Records:
 
 def in_ledger(db: Session) -> Records:
     """A column that a restore has created again is null, and its rows then count as absent."""
-    loads = dict(
-        db.tuples(
-            "select _batch_id, load_seq from {ops}.loads where _batch_id > '' and load_seq >= 0"
-        )
+    rows = db.tuples(
+        """select _batch_id, load_seq, cast(null as timestamp) from {ops}.loads
+        where _batch_id > '' and load_seq >= 0
+        union select _batch_id, null, given_at from {ops}.overrides where given_at is not null"""
     )
-    decisions = db.tuples(
-        "select distinct _batch_id, given_at from {ops}.overrides where given_at is not null"
+    return Records(
+        {batch_id: number for batch_id, number, given_at in rows if not given_at},
+        {ledger.override_key(batch_id, given_at) for batch_id, _, given_at in rows if given_at},
     )
-    return Records(loads, {ledger.override_key(*decision) for decision in decisions})
 
 
 def newer_loads(these: Records, than: Records) -> list[str]:

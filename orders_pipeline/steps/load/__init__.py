@@ -80,6 +80,7 @@ def _publish(
     guards.refuse_wrong_counts(plan, before, after)
     restated = restatements.between(was, restatements.figures(db, plan, published, "load_unusable"))
     outcome.add(record.enter(context, db, plan, batches, after, restated, stamp))
+    outcome.still_blocked = outcome.restated.keys() & standing.blocked.keys()
     outcome.checks += guards.results(context, db, after, [*outcome.done, *outcome.restated])
     return outcome, records.loads_of(db, context.lake, plan.ids)
 

@@ -58,8 +58,9 @@ def enter(
     db.run("update {ops}.batches set load_error = null where _batch_id in {ids}", ids=plan.ids)
     totals.record(db, {day: now[day] for day in plan.written_days}, sequence)
 
-    recounted = unresolved.refresh(context.tables, db) - plan.lost
-    if (waiting := ledger.unresolved_days(db)) or recounted:
+    changed, has_any = unresolved.refresh(context.tables, db)
+    recounted, waiting = changed - plan.lost, ledger.unresolved_days(db) if has_any else {}
+    if waiting or recounted:
         outcome.unresolved = waiting
     ledger.touch(db, plan.touched_days | recounted, sequence, stamp)
     if others := plan.touched_days - plan.days:
@@ -67,7 +68,6 @@ def enter(
         for day in others:
             facts = {"rows": now[day].orders, "change": changes.get(day, "none in the sums")}
             outcome.restated[day] = {"fct_orders": facts, "fct_order_lines": {}}
-        outcome.still_blocked = others & ledger.blocked_days(db).keys()
     return outcome
 
 

@@ -13,8 +13,8 @@ from orders_pipeline.warehouse.meta import note_quarantine
 from orders_pipeline.warehouse.tables import UNRESOLVED, Tables
 
 
-def refresh(tables: Tables, db: Session) -> set[date]:
-    """After the shelves are written. Returns the days on which the report's count changes."""
+def refresh(tables: Tables, db: Session) -> tuple[set[date], bool]:
+    """After the shelves are written. The days whose count changes, and whether any is left."""
     before, now = db.rows("select * from {ops}.unresolved_orders"), _standing(tables, db)
     whole = itemgetter(*(column.name for column in UNRESOLVED.columns))
     if Counter(map(whole, before)) != Counter(map(whole, now)):
@@ -22,7 +22,7 @@ def refresh(tables: Tables, db: Session) -> set[date]:
         db.insert(UNRESOLVED, now)
     note_quarantine(db)
     old, new = (Counter(map(itemgetter("order_day", "currency"), rows)) for rows in (before, now))
-    return {day for day, _ in (old - new) + (new - old)}
+    return {day for day, _ in (old - new) + (new - old)}, bool(now)
 
 
 def _standing(tables: Tables, db: Session) -> list[Row]:

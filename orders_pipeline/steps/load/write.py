@@ -8,7 +8,7 @@ from orders_pipeline import rules, schema
 from orders_pipeline.steps.load.plan import Move, Plan, statement
 from orders_pipeline.warehouse import Session, Sql, adjustments
 from orders_pipeline.warehouse.base import Row, names, quote
-from orders_pipeline.warehouse.meta import PRODUCTS, set_meta
+from orders_pipeline.warehouse.meta import PRODUCTS, note_count
 from orders_pipeline.warehouse.tables import Shelf, Table, Tables
 
 
@@ -104,7 +104,7 @@ def dimensions(tables: Tables, db: Session, ids: list[str], stamp: Row) -> None:
     for table, members in ((tables.customers, "customers"), (tables.products, products)):
         db.temp("load_members", statement(members), ids=ids, **shared)
         _replace_members(db, table, stamp)
-    set_meta(db, {PRODUCTS: str(db.value("select count(*) from {marts}.dim_products"))})
+    note_count(db, PRODUCTS, "select count(*) from {marts}.dim_products")
 
 
 def forget_parted_customers(tables: Tables, db: Session, plan: Plan) -> None:

@@ -1,0 +1,110 @@
+"""Dagster's event log in SQLite, for backfills of thousands of events. Its API is not public."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import dagster as dg
+import sqlalchemy
+from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
+from dagster._core.storage.event_log.polling_event_watcher import SqlPollingEventWatcher
+from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable as Checks
+from dagster._core.storage.event_log.schema import SqlEventLogStorageTable as Events
+
+IDENTITY = ("asset_key", "check_name", "run_id", "partition")  # of a check's result
+# Built once: building a statement takes longer than running it.
+ADD_EVENTS = Events.insert().returning(Events.c.id, sort_by_parameter_order=True)
+ADD_CHECKS = Checks.insert()
+SET_CHECK = Checks.update().where(
+    *(Checks.c[name] == sqlalchemy.bindparam(f"its_{name}") for name in IDENTITY)
+)
+
+
+def pooled_engine(url: str) -> sqlalchemy.Engine:
+    engine = sqlalchemy.create_engine(url, connect_args={"timeout": 60}, max_overflow=-1)
+    # With the write-ahead log this is still safe against a crash, and needs no fsync per event.
+    sqlalchemy.event.listen(engine, "connect", lambda c, _: c.execute("pragma synchronous = 1"))
+    return engine
+
+
+class EventLog(ConsolidatedSqliteEventLogStorage):
+    """Dagster reopens SQLite and re-reads its schema for each event; a backfill has thousands."""
+
+    @cached_property
+    def _engine(self) -> sqlalchemy.Engine:
+        return pooled_engine(self._conn_string)
+
+    def _connect(self) -> Any:
+        return self._engine.begin()
+
+    @cached_property
+    def _tables(self) -> set[str]:
+        return set(sqlalchemy.inspect(self._engine).get_table_names())
+
+    def has_table(self, table_name: str) -> bool:
+        return table_name in self._tables
+
+    def _has_asset_key_index_cols_on_connection(self, conn: Any) -> bool:
+        return True
+
+    def store_event(self, event: dg.EventLogEntry) -> None:
+        """A day's check result is serialized once, and takes one transaction."""
+        result = event.dagster_event and event.dagster_event.event_specific_data
+        if not (isinstance(result, dg.AssetCheckEvaluation) and result.partition and event.run_id):
+            super().store_event(event)
+            return
+        row, target = self._event_to_row(event), result.target_materialization_data
+        which = (result.asset_key.to_string(), result.check_name, event.run_id, result.partition)
+        with self._engine.begin() as conn:
+            values = {
+                "execution_status": "SUCCEEDED" if result.passed else "FAILED",
+                "evaluation_event": row["event"],
+                "evaluation_event_timestamp": row["timestamp"],
+                "evaluation_event_storage_id": conn.execute(ADD_EVENTS, row).scalar(),
+                "materialization_event_storage_id": target.storage_id if target else None,
+            }
+            planned = {f"its_{name}": value for name, value in zip(IDENTITY, which, strict=True)}
+            if not conn.execute(SET_CHECK, values | planned).rowcount:
+                conn.execute(ADD_CHECKS, values | dict(zip(IDENTITY, which, strict=True)))
+
+    def _store_asset_check_evaluation_planned(self, event: Any, event_id: int | None) -> None:
+        planned, row = event.dagster_event.event_specific_data, self._event_to_row(event)
+        values = {
+            "asset_key": planned.asset_key.to_string(),
+            "check_name": planned.check_name,
+            "run_id": event.run_id,
+            "execution_status": "PLANNED",
+            "evaluation_event": row["event"],
+            "evaluation_event_timestamp": row["timestamp"],
+            "evaluation_event_storage_id": event_id,
+        }
+        days = planned.partitions_subset and planned.partitions_subset.get_partition_keys()
+        with self._engine.begin() as conn:
+            conn.execute(ADD_CHECKS, [values | {"partition": day} for day in days or [None]])
+
+    def store_event_batch(self, events: Sequence[dg.EventLogEntry]) -> None:
+        """The days of an asset, in one transaction, as dagster-postgres stores them."""
+        with self._engine.begin() as conn:
+            ids = conn.execute(ADD_EVENTS, list(map(self._event_to_row, events))).scalars().all()
+            stored = [(e.get_dagster_event(), e, id_) for e, id_ in zip(events, ids, strict=True)]
+            self._store_asset_event_tags(conn, events, ids)
+            newest = {(of.asset_key, of.event_type): (e, n) for of, e, n in stored if of.asset_key}
+            for event, id_ in newest.values():
+                self._store_asset_event(conn, event, id_)
+        for event, id_ in ((e, n) for of, e, n in stored if not of.asset_key):
+            self.store_asset_check_event(event, id_)
+
+    # The stock watcher waits for the main file to change, which an open connection puts off.
+    @cached_property
+    def _poller(self) -> SqlPollingEventWatcher:
+        return SqlPollingEventWatcher(self)
+
+    def watch(self, run_id: str, cursor: str | None, callback: Any) -> None:
+        self._poller.watch_run(run_id, cursor, callback)
+
+    def end_watch(self, run_id: str, handler: Any) -> None:
+        self._poller.unwatch_run(run_id, handler)
+
+    def dispose(self) -> None:
+        self._poller.close()
+        self._engine.dispose()
