@@ -14,7 +14,7 @@ from orders_pipeline.lake import batches
 from orders_pipeline.lake.scratch import clear_abandoned, scratch_folder
 from orders_pipeline.sources import connected_source
 from orders_pipeline.steps.context import Context
-from orders_pipeline.steps.extract import fetch_days
+from orders_pipeline.steps.extract import fetch_days, listing
 from orders_pipeline.steps.stage import stage_batches, staged_tables, stager
 from orders_pipeline.steps.stage.typing import Typist
 from orders_pipeline.warehouse.duckdb import scratch_engine
@@ -224,6 +224,21 @@ def test_a_range_that_fails_leaves_no_pages_behind(pipeline, server):
     server.before = refuse_one_slice
     assert [len(rows["orders"]) for rows in fetch(pipeline, 8).values()] == [15] * 8
     assert server.statuses[400] and not list((pipeline.home / "tmp").iterdir())
+
+
+def test_a_range_of_too_many_orders_is_halved(pipeline, server, monkeypatch):
+    server.shop.put([each for n in range(8) for each in orders(5, day_plus(D1, n), f"{n}-")])
+    monkeypatch.setattr(listing, "MOST_IN_A_RANGE", 25)
+    assert [len(rows["orders"]) for rows in fetch(pipeline, 8).values()] == [5] * 8
+    assert len(server.listings) == 2 + 2 * 3
+
+
+def test_a_record_is_stored_as_it_was_sent(pipeline, server):
+    sent = json.dumps(order("odd", D1), indent=1).encode().replace(b'"paid"', b'"p\\u0061id"')
+    server.shop.put_as(order("odd", D1), sent)
+    assert ids(fetch(pipeline, 2), D1) == ["odd"]
+    raw = batches.read_raw(pipeline.lake, batches.newest(pipeline.lake, date.fromisoformat(D1)))
+    assert any(sent in body for p in raw.parts for body, _ in batches.read_pages(pipeline.lake, p))
 
 
 def test_only_scratch_files_without_an_owner_are_cleared(pipeline):

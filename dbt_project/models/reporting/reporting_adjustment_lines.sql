@@ -1,28 +1,10 @@
-with order_lines as (
-    {{ orders_with_waiting('order_lines', '
-        order_id, line_id, sku, name, product_id, variant_id, quantity, amount, line_discount
-    ') }}
-),
+{#- Every grouping and window names both days, so that a filter on either reaches the tables. -#}
+{% set of_adjustment = 'day, order_day, order_id, adjustment_id' %}
+{% set own_parts = ['returned_quantity', 'returns', 'charged_quantity', 'charged_amount', 'charged_discount'] %}
 
-named as (
-    select
-        order_id,
-        adjustment_id,
-        line_id,
-        sum(returned_quantity) as returned_quantity,
-        sum(returns) as returns,
-        sum(charged_quantity) as charged_quantity,
-        sum(charged_amount) as charged_amount,
-        sum(charged_discount) as charged_discount
-    from ({{ orders_with_waiting('adjustment_lines', '
-        order_id, adjustment_id, line_id, returned_quantity, returns,
-        charged_quantity, charged_amount, charged_discount
-    ') }}) as adjustment_lines
-    group by order_id, adjustment_id, line_id
-),
-
--- Every change meets every line of its order. An order with no lines keeps one row.
-paired as (
+-- Every change meets every line of its order, and what any change has named of that line.
+-- An order with no lines keeps one row.
+with meetings as (
     select
         adjustments.shop,
         adjustments.order_id,
@@ -34,30 +16,43 @@ paired as (
         {{ orders_product_of_line() }} as product_key,
         order_lines.sku,
         order_lines.name as product_name,
-        coalesce(named.returned_quantity, 0) as returned_quantity,
-        coalesce(named.returns, 0) as named_returns,
-        coalesce(named.charged_quantity, 0) as charged_quantity,
-        coalesce(named.charged_amount, 0) as charged_amount,
-        coalesce(named.charged_discount, 0) as charged_discount,
-        adjustments.returns - sum(coalesce(named.returns, 0)) over (
-            partition by adjustments.order_id, adjustments.adjustment_id
-        ) as unnamed_returns,
+        adjustments.returns as all_returns,
+        order_lines.amount - coalesce(order_lines.line_discount, 0) as line_value,
+        named.adjustment_id = adjustments.adjustment_id as is_own,
+        naming.adjusted_at_local > adjustments.adjusted_at_local or (
+            naming.adjusted_at_local = adjustments.adjusted_at_local
+            and naming.adjustment_id > adjustments.adjustment_id
+        ) as is_later,
+        named.{{ own_parts | join(', named.') }}
+    from {{ ref('reporting_adjustments') }} as adjustments
+    left join ({{ orders_with_waiting('order_lines', '
+        order_day, order_id, line_id, sku, name, product_id, variant_id, quantity, amount, line_discount
+    ') }}) as order_lines
+        on order_lines.order_id = adjustments.order_id and order_lines.order_day = adjustments.order_day
+    left join ({{ orders_with_waiting('adjustment_lines', 'order_id, adjustment_id, line_id, ' ~ own_parts | join(', ')) }}) as named
+        on named.order_id = adjustments.order_id and named.line_id = order_lines.line_id
+    left join {{ ref('reporting_adjustments') }} as naming
+        on naming.order_id = named.order_id and naming.adjustment_id = named.adjustment_id
+),
+
+summed as (
+    select
+        shop, {{ of_adjustment }}, line_id, currency, product_key, sku, product_name, all_returns,
+        {% for part in own_parts %}
+            sum(case when is_own then {{ part }} else 0 end) as {{ part }},
+        {% endfor %}
         -- What the line is worth without its named returns, and without what was added afterwards.
         abs(
-            order_lines.amount - coalesce(order_lines.line_discount, 0)
-            - sum(coalesce(named.returns, 0)) over (partition by adjustments.order_id, order_lines.line_id)
-            - coalesce(sum(named.charged_amount - named.charged_discount) over (
-                partition by adjustments.order_id, order_lines.line_id
-                order by adjustments.adjusted_at_local, adjustments.adjustment_id
-                rows between 1 following and unbounded following
-            ), 0)
+            line_value - coalesce(sum(returns), 0)
+            - sum(case when is_later then charged_amount - charged_discount else 0 end)
         ) as value_left
-    from {{ ref('reporting_adjustments') }} as adjustments
-    left join order_lines on order_lines.order_id = adjustments.order_id
-    left join named
-        on named.order_id = adjustments.order_id
-        and named.adjustment_id = adjustments.adjustment_id
-        and named.line_id = order_lines.line_id
+    from meetings
+    group by shop, {{ of_adjustment }}, line_id, currency, product_key, sku, product_name, all_returns, line_value
+),
+
+paired as (
+    select *, all_returns - sum(returns) over (partition by {{ of_adjustment }}) as unnamed_returns
+    from summed
 ),
 
 shared_out as (
@@ -73,7 +68,7 @@ shared_out as (
         sku,
         product_name,
         returned_quantity,
-        named_returns + {{ orders_share('unnamed_returns', 'value_left', 'order_id, adjustment_id') }} as returns,
+        returns + {{ orders_share('unnamed_returns', 'value_left', of_adjustment) }} as returns,
         charged_quantity,
         charged_amount,
         charged_discount

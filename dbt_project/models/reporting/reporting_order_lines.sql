@@ -3,9 +3,9 @@ with order_lines as (
 ),
 
 returned as (
-    select order_id, line_id, sum(returns) as returns
+    select order_day, order_id, line_id, sum(returns) as returns
     from {{ ref('reporting_adjustment_lines') }}
-    group by order_id, line_id
+    group by order_day, order_id, line_id
 )
 
 select
@@ -33,3 +33,4 @@ inner join {{ ref('reporting_orders') }} as orders
     on orders.order_id = order_lines.order_id and orders.order_day = order_lines.order_day
 left join returned
     on returned.order_id = order_lines.order_id and returned.line_id = order_lines.line_id
+    and returned.order_day = order_lines.order_day

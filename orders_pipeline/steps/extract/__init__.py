@@ -2,10 +2,9 @@
 
 `windows` says what to ask for, and `listing` walks a window until there is evidence that it is
 whole. `ranges` does so for many days at once, and `unlisted` asks after the published orders that
-no listing held.
+no listing held. `catalogue` adds the products.
 """
 
-import threading
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
@@ -13,10 +12,11 @@ from datetime import date
 from orders_pipeline.days import TICK, bounds, describe
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import batches, ledger
-from orders_pipeline.lake.batches import RawBatch
+from orders_pipeline.lake.batches import Part, RawBatch
 from orders_pipeline.sources import Source, Window
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.extract import unlisted
+from orders_pipeline.steps.extract.catalogue import Catalogue
 from orders_pipeline.steps.extract.draft import Draft
 from orders_pipeline.steps.extract.listing import Lister, ShortListing
 from orders_pipeline.steps.extract.ranges import Listed, Ranges
@@ -76,7 +76,7 @@ class Fetch:
         # Versions are ranked by these times, so they go on from the last, whatever this clock says.
         self.began_at = max(self._now, ledger.latest_stamp(context.lake) + TICK)
         ledger.note_stamp(context.lake, self.began_at)
-        self._catalogue_due = threading.Lock()  # it goes into the first batch to finish
+        self._catalogue = Catalogue(api, pool)
         self._outage: Problem | None = None  # the other days would only meet the same refusal
         self._listed: dict[date, Listed] = {}
         self._stored: dict[date, list[str]] = {}
@@ -125,7 +125,15 @@ class Fetch:
 
     def _draft(self, day: date) -> Draft:
         source, ahead = self._context.source_of(day, self._api), self.began_at - self._now
-        return Draft(self._context, source, day, self.began_at, ahead, self._stager.offer)
+        return Draft(self._context, source, day, self.began_at, ahead, self._on_part)
+
+    def _on_part(self, raw: RawBatch, part: Part) -> None:
+        self._stager.offer(raw, part)
+        if self._has_catalogue(raw.day):
+            self._catalogue.ask()  # no sooner: its answer would hide that the orders are down
+
+    def _has_catalogue(self, day: date) -> bool:
+        return not (self._only_placed or self._context.settings.is_history(day))
 
     def _list(self, source: Source, day: date) -> Listed:
         start, end = bounds(day, self._context.settings.zone)
@@ -139,12 +147,8 @@ class Fetch:
         context, draft = self._context, listed.draft
         known = self._stored if day in self._stored else unlisted.stored_ids(context, source, [day])
         unlisted.fetch(context, source, draft, known[day], listed.ids, self._pool)
-        has_catalogue = source is self._api and not self._only_placed
-        if has_catalogue and self._catalogue_due.acquire(blocking=False):
-            writer = draft.writer("products")
-            for page in source.catalogue():
-                writer.add(page.body, page.fetched_at)
-            writer.finish()
+        if self._has_catalogue(day):
+            self._catalogue.put_in(draft)
         return draft.finish()
 
 

@@ -20,7 +20,7 @@ class Draft:
         day: date,
         began_at: datetime,
         ahead: timedelta = timedelta(),
-        on_part: Callable[[RawBatch, Part], object] = lambda raw, part: None,
+        on_part: Callable[[RawBatch, Part], None] = lambda raw, part: None,
     ) -> None:
         """`ahead` is by how much `began_at` had to be put ahead of the clock."""
         self._context, self._on_part, self._adding = context, on_part, threading.Lock()

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from orders_pipeline.sources.columnar import Columnar
 from orders_pipeline.sources.mapping import Keys
 
-CHUNK_BYTES = 20_000_000
+CHUNK_BYTES = 10_000_000
 MOST_KEYS, LONGEST_KEY = 600, 80
 RECORD_BITS = 32  # within a chunk, the bits of `_record` above these say whose record it is
 
