@@ -40,7 +40,7 @@ CASES = {
 }
 MAPPED = Path(__file__).with_name("mapped.yaml")
 WARM_UP = Case(1, 200)
-STEP = re.compile(r"^(\w+): .* done in ([\d.]+) s$", re.MULTILINE)
+STEP = re.compile(r"^(\w+): .* done in ([\d.]+) s", re.MULTILINE)
 
 
 class Run(NamedTuple):

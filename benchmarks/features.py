@@ -11,7 +11,7 @@ from tests.servers.dagster import running_dagster
 DAYS, SIZES = 45, (700, 7_000)
 AS_A_FILE = """copy (
     select order_id, status, currency, order_date::timestamptz as order_date, total, customer_id,
-        sku, name, quantity, unit_price, amount
+        refunded, sku, name, quantity, unit_price, amount
     from marts.fct_orders join marts.fct_order_lines using (order_id)
 ) to 'history.csv'"""
 

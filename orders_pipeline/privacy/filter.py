@@ -35,7 +35,8 @@ class Filter:
         return cls(marker, marks, order_ids, settings.privacy.personal_data == "none")
 
     @classmethod
-    def for_one(cls, marker: Marker, person: Person) -> "Filter":
+    def for_one(cls, person: Person) -> "Filter":
+        marker = Marker(b"never stored")
         return cls(marker, frozenset(marker.person(person)), frozenset(person.order_ids))
 
     @property

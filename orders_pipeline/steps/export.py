@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -17,12 +16,12 @@ from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.integrity import refuse_damaged_days
 from orders_pipeline.steps.outcome import Made, Outcome
 from orders_pipeline.steps.retention import prune
-from orders_pipeline.warehouse import Session, totals
+from orders_pipeline.warehouse import Session, Sql, totals
 from orders_pipeline.warehouse.base import names
-from orders_pipeline.warehouse.duckdb import memory_engine, write_parquet
+from orders_pipeline.warehouse.duckdb import write_parquet
 from orders_pipeline.warehouse.tables import Table, without_history
 
-ORDERS_PER_QUERY = 100_000  # for days that share one. Their rows are written twice.
+ORDERS_PER_QUERY = 100_000  # of days that share one
 
 
 def export_key(table: str, day: date) -> str:
@@ -86,32 +85,32 @@ def _unloaded(
     context: Context, db: Session, table: Table, days: list[date], folder: Path
 ) -> dict[date, Path]:
     """A file for each day, from one query of the warehouse."""
-    columns, whole = without_history(table.columns), folder / "whole.parquet"
+    columns = without_history(table.columns)
     query = db.sql(
         "select {columns} from {table} where order_day in {days}",
         columns=names(columns),
         table=db.name(table),
         days=days,
     )
-    context.warehouse.unload_parquet(db, query, columns, context.lake, whole)
-    return {days[0]: whole} if len(days) == 1 else _by_day(context, whole, days)
+    if len(days) == 1:
+        context.warehouse.unload_parquet(db, query, columns, context.lake, folder / "day")
+        return {days[0]: folder / "day"}
+    with context.warehouse.in_duckdb(db, query, columns, context.lake) as (duckdb, rows):
+        return _by_day(duckdb, rows, days, folder)
 
 
-def _by_day(context: Context, whole: Path, days: list[date]) -> dict[date, Path]:
-    rows = "select * from read_parquet({whole}, hive_partitioning = 0)"
-    with closing(memory_engine(context.settings)) as db:
-        written = db.rows(
-            """copy ({rows}) to {folder}
-            (format parquet, partition_by order_day, write_partition_columns, return_stats)""",
-            rows=db.sql(rows, whole=whole),
-            folder=whole.with_name("days"),
-        )
-        parts = defaultdict(list)
-        for file in written:
-            parts[date.fromisoformat(file["partition_keys"]["order_day"])].append(file["filename"])
-        files = {day: Path(some[0]) for day, some in parts.items() if len(some) == 1}
-        for day in (day for day in days if day not in files):  # it has no rows, or several files
-            files[day] = whole.with_name(f"{day}.parquet")
-            its_rows = db.sql(rows + " where order_day = {day}", whole=whole, day=day)
-            write_parquet(db, its_rows, files[day])
+def _by_day(db: Session, rows: Sql, days: list[date], folder: Path) -> dict[date, Path]:
+    written = defaultdict(list)
+    for file in db.rows(
+        """copy ({rows}) to {folder}
+        (format parquet, partition_by order_day, write_partition_columns, return_stats)""",
+        rows=rows,
+        folder=folder / "days",
+    ):
+        written[date.fromisoformat(file["partition_keys"]["order_day"])].append(file["filename"])
+    files = {day: Path(some[0]) for day, some in written.items() if len(some) == 1}
+    for day in (day for day in days if day not in files):  # it has no rows, or several files
+        files[day] = folder / str(day)
+        its_rows = db.sql("from ({rows}) where order_day = {day}", rows=rows, day=day)
+        write_parquet(db, its_rows, files[day])
     return files

@@ -35,6 +35,18 @@ def stored_time(moment: datetime) -> datetime:
     return moment.astimezone(UTC).replace(tzinfo=None)
 
 
+def _storable(value: Any) -> Any:
+    if isinstance(value, datetime) and value.tzinfo:
+        return stored_time(value)
+    return value.replace("\0", "") if isinstance(value, str) else value
+
+
+def _fitted(value: Any, column: Column) -> Any:
+    if isinstance(value, str):
+        value = value.encode(errors="replace")[: column.width].decode(errors="ignore")
+    return _storable(value)
+
+
 class Session(ABC):
     """One transaction. In a statement, `{marts}` is that schema and `{x}` the value of x."""
 
@@ -54,9 +66,7 @@ class Session(ABC):
             return value
         if isinstance(value, list | tuple | set):
             return "(" + (", ".join(map(self.literal, value)) or "null") + ")"
-        if isinstance(value, datetime) and value.tzinfo:
-            value = stored_time(value)
-        return self._scalar(value.replace("\0", "") if isinstance(value, str) else value)
+        return self._scalar(_storable(value))
 
     def sql(self, template: str, /, **values: Any) -> Sql:
         if isinstance(template, Sql):
@@ -98,19 +108,16 @@ class Session(ABC):
         return self.result("select * from ({query}) as listed limit 0", query=query)[0]
 
     def insert(self, table: Table, rows: Sequence[Row]) -> None:
-        def fitted(row: Row, column: Column) -> Any:
-            value = row.get(column.name)
-            if isinstance(value, str):
-                return value.encode(errors="replace")[: column.width].decode(errors="ignore")
-            return value
+        if rows:
+            self._append(table, [[_fitted(r.get(c.name), c) for c in table.columns] for r in rows])
 
+    def _append(self, table: Table, rows: list[list[Any]]) -> None:
         for start in range(0, len(rows), 1000):
-            some = [[fitted(row, c) for c in table.columns] for row in rows[start : start + 1000]]
             self.run(
                 "insert into {table} ({columns}) values {rows}",
                 table=self.name(table),
                 columns=names(table.columns),
-                rows=Sql(", ".join(map(self.literal, some))),
+                rows=Sql(", ".join(map(self.literal, rows[start : start + 1000]))),
             )
 
     def name(self, table: Table) -> Sql:
@@ -209,6 +216,12 @@ class Warehouse(ABC):
         self, db: Session, query: Sql, columns: Sequence[Column], lake: Lake, target: Path
     ) -> None:
         """Write the query's rows to one local Parquet file, without holding them in memory."""
+
+    @abstractmethod
+    def in_duckdb(
+        self, db: Session, query: Sql, columns: Sequence[Column], lake: Lake
+    ) -> AbstractContextManager[tuple[Session, Sql]]:
+        """A session of DuckDB's, with a query that gives the same rows there."""
 
     @abstractmethod
     def dbt_target(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -76,6 +76,17 @@ class DuckDbSession(Session):
         if isinstance(value, str | Path):
             return "'" + str(value).replace("'", "''") + "'"
         return "null" if value is None else str(value)
+
+    def _append(self, table: Table, rows: list[list[Any]]) -> None:
+        """Through Arrow, as text. Parsing them as VALUES takes twenty times as long."""
+        import pyarrow as pa  # commands that only read start faster without it
+
+        texts = [
+            pa.array([None if value is None else str(value) for value in column], pa.string())
+            for column in zip(*rows, strict=True)
+        ]
+        self.register("new_rows", pa.table(texts, [column.name for column in table.columns]))
+        self.run("insert into {table} by name from new_rows", table=self.name(table))
 
     def all_of(self, queries: Iterable[str]) -> list[tuple[Any, ...]]:
         """One by one, since a union would hold the working memory of them all at once."""
@@ -273,6 +284,11 @@ class DuckDb(Warehouse):
         self, db: Session, query: Sql, columns: Sequence[Column], lake: Lake, target: Path
     ) -> None:
         write_parquet(db, query, target)
+
+    def in_duckdb(
+        self, db: Session, query: Sql, columns: Sequence[Column], lake: Lake
+    ) -> AbstractContextManager[tuple[Session, Sql]]:
+        return nullcontext((db, query))
 
     def dbt_target(self) -> dict[str, Any]:
         options = CONFIG | {"max_vacuum_tasks": 0}  # it would rewrite our row groups to its size

@@ -268,6 +268,15 @@ class Postgres(Warehouse):
             )
             write_parquet(scratch, rows, target)
 
+    @contextmanager
+    def in_duckdb(
+        self, db: Session, query: Sql, columns: Sequence[Column], lake: Lake
+    ) -> Iterator[tuple[Session, Sql]]:
+        with scratch_engine(self.settings) as (scratch, folder):
+            self.unload_parquet(db, query, columns, lake, file := folder / "rows.parquet")
+            rows = "select * from read_parquet({file}, hive_partitioning = 0)"
+            yield scratch, scratch.sql(rows, file=file)
+
     def dbt_target(self) -> dict[str, Any]:
         address = self.address()
         return {

@@ -13,7 +13,6 @@ from orders_pipeline.lake.scratch import clear_abandoned
 from orders_pipeline.operations.erase import files, proof, tables
 from orders_pipeline.privacy import erasures
 from orders_pipeline.privacy.erasures import Erasure, Marker, Person
-from orders_pipeline.privacy.filter import Filter
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.export import export
 from orders_pipeline.steps.integrity import records
@@ -52,7 +51,7 @@ def find(context: Context, asked: Person) -> Plan:
     def search() -> tuple[list[Person], int]:
         with context.ready_warehouse.reading() as db:
             in_tables = tables.people(context.tables, db, person)
-        in_lake, batches = files.people(context, Filter.for_one(marker, person))
+        in_lake, batches = files.people(context, person)
         return [*in_tables, *in_lake], batches
 
     found, batches = search()
@@ -98,7 +97,7 @@ def carry_out(context: Context, person: Person) -> list[str]:
     with context.warehouse.writing() as db:
         records.copy_to_lake(db, context.lake, records.in_lake(context.lake))
         files.erase_staged(context, person)
-        files.erase_raw(context, Filter.of(context.settings, context.lake))
+        files.erase_raw(context, person)
     clear_abandoned(context.settings)
     catch_up(context)
     return [*proof.in_tables(context, person), *proof.in_lake(context, person)]

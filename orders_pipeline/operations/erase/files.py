@@ -1,8 +1,9 @@
 """A person in the lake's raw and staged files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 from zlib import crc32
@@ -15,6 +16,7 @@ from orders_pipeline.lake.ledger import Load
 from orders_pipeline.operations.erase.tables import rewordings
 from orders_pipeline.privacy.erasures import Person
 from orders_pipeline.privacy.filter import Filter
+from orders_pipeline.privacy.traces import may_hold
 from orders_pipeline.sources import Source
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.stage.stager import source_of
@@ -39,24 +41,31 @@ def _of_orders(raw: RawBatch) -> list[Part]:
     return [part for part in raw.parts if part.entity == "orders"]
 
 
-def people(context: Context, looking_for: Filter) -> tuple[list[Person], int]:
+def people(context: Context, person: Person) -> tuple[list[Person], int]:
     """Also how many batches hold them."""
-    found, holding = [], set()
+    found, holding, is_suspect = [], set(), may_hold(person)
+    looking_for = Filter.for_one(person)
     for raw, source in raw_batches(context):
         for part in _of_orders(raw):
             with suppress(Lost):
                 for body, _ in batches.read_pages(context.lake, part):
-                    if theirs := looking_for.people_in(source, body):
+                    if is_suspect(body) and (theirs := looking_for.people_in(source, body)):
                         found += theirs
                         holding.add(raw.batch_id)
     return found, len(holding)
 
 
-def erase_raw(context: Context, privacy: Filter) -> None:
+def erase_raw(context: Context, person: Person) -> None:
     """A changed part gets a new key, so that the manifest never describes another file."""
     lake, began, in_use = context.lake, context.clock(), set[str]()
+    privacy, is_suspect = Filter.of(context.settings, lake), may_hold(person)
+
+    def without_them(source: Source, body: bytes) -> bytes:
+        return privacy.page(source, body) if is_suspect(body) else body
+
     for raw, source in raw_batches(context):
-        parts = [new for part in raw.parts for new in _filtered(lake, raw, source, part, privacy)]
+        change = partial(without_them, source)
+        parts = [new for part in raw.parts for new in _filtered(lake, raw, part, change)]
         if parts != raw.parts:
             raw.parts = parts
             batches.write_manifest(lake, "raw", raw.batch_id, raw)
@@ -71,7 +80,9 @@ def erase_raw(context: Context, privacy: Filter) -> None:
     )
 
 
-def _filtered(lake: Lake, raw: RawBatch, source: Source, part: Part, privacy: Filter) -> list[Part]:
+def _filtered(
+    lake: Lake, raw: RawBatch, part: Part, change: Callable[[bytes], bytes]
+) -> list[Part]:
     if part.entity != "orders":
         return [part]
     try:
@@ -79,7 +90,7 @@ def _filtered(lake: Lake, raw: RawBatch, source: Source, part: Part, privacy: Fi
     except Lost:
         lake.delete([part.key])  # it was of no use, and what is left of it cannot be searched
         return [part]
-    filtered = [(privacy.page(source, body), at) for body, at in pages]
+    filtered = [(change(body), at) for body, at in pages]
     if filtered == pages:
         return [part]
     writer = PartWriter(lake, raw.batch_id, part.entity, part.by_id)

@@ -11,8 +11,7 @@ import zstandard
 from orders_pipeline.errors import Problem
 from orders_pipeline.operations.erase import files
 from orders_pipeline.operations.erase.tables import holds_any
-from orders_pipeline.privacy.erasures import Marker, Person
-from orders_pipeline.privacy.filter import Filter
+from orders_pipeline.privacy.erasures import Person
 from orders_pipeline.steps.context import Context
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import quote
@@ -76,7 +75,7 @@ def in_lake(context: Context, person: Person) -> Iterator[str]:
         yield from (
             lake.url(key) for key, found in zip(keys, pool.map(holds, keys), strict=True) if found
         )
-    by_id = Filter.for_one(Marker(b"any"), Person(customer_ids=person.customer_ids))
+    by_id = Person(customer_ids=person.customer_ids)
     if person.customer_ids and files.people(context, by_id)[1]:
         yield lake.url("raw")
 

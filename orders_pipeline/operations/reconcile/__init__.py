@@ -1,5 +1,6 @@
 """Compare the source with the facts, day by day: by count, or order by order."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from uuid import uuid4
 
@@ -17,6 +18,7 @@ from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.outcome import Outcome
 
 __all__ = ["DayComparison"]
+SMALL_DAY = 50_000  # orders; the memory holds several such days at once
 
 
 def published_days(context: Context) -> set[date]:
@@ -56,14 +58,23 @@ def reconcile(
     source.api  # noqa: B018 (made once, before threads share it)
     compared = outcome.each(days, count, source.settings.concurrency)
     outcome.raise_any()
-    for day, result in compared.items():
+
+    def look_closer(result: DayComparison) -> None:
         # The source may count an order that the facts leave out, and so hide one that is gone.
-        counts_prove_it = result.source_count == result.warehouse_count and not (
-            day in held or day in voided or day in unresolved
+        counts_prove_it = result.source_count == result.warehouse_count and not any(
+            result.day in days for days in (held, voided, unresolved)
         )
         is_worth_it = result.published or result.source_count is None
         if is_worth_it and not counts_prove_it and not result.out_of_reach:
             compare_orders(context, source, result, deep)
+
+    context.graph, context.privacy  # noqa: B018 (likewise)
+    are_small = max(counts.values(), default=0) <= SMALL_DAY
+    pool = ThreadPoolExecutor(source.settings.concurrency if are_small else 1)
+    try:
+        list(pool.map(look_closer, compared.values()))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
     return list(compared.values())
 
 

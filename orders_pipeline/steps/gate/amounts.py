@@ -1,8 +1,8 @@
 """The gate's own checks of money: amounts that vanished, are unexplained, or are too large."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from decimal import Decimal
+from itertools import groupby
+from operator import itemgetter
 
 from orders_pipeline import rules, schema
 from orders_pipeline.lake.batches import is_history
@@ -77,27 +77,29 @@ def _vanished(db: Session, incomplete: Sql) -> list[Row]:
 
 
 def _unexplained(db: Session, ids: list[str]) -> Found:
-    gaps = defaultdict(list)
-    for batch_id, *order in db.tuples(
-        """select _batch_id, order_id, currency, max(_gap) from {raw}.orders
-        where _batch_id in {ids} and _gap is not null and status <> {deleted}
-        group by 1, 2, 3 order by 1, 2""",
+    gaps = db.sql(
+        """select _batch_id, order_id, currency, max(_gap) as gap from {raw}.orders
+        where _batch_id in {ids} and _gap is not null and status <> {deleted} group by 1, 2, 3""",
         ids=ids,
         deleted=schema.DELETED,
-    ):
-        gaps[batch_id].append(order)
-    for batch_id, orders in gaps.items():
-        sums: dict[str, Decimal] = defaultdict(Decimal)
-        for _, currency, gap in orders:
-            sums[currency] += gap
-        money = ", ".join(
-            with_currency(amount, currency) for currency, amount in sorted(sums.items())
-        )
-        whole = f"the parts of {len(orders):,} order(s) miss their total by {money}, now in `other`"
+    )
+    sums = "select _batch_id, currency, count(*), sum(gap) from ({gaps}) as gaps group by 1, 2"
+    for batch_id, group in groupby(sorted(db.tuples(sums, gaps=gaps)), itemgetter(0)):
+        rows = list(group)
+        count = sum(orders for _, _, orders, _ in rows)
+        money = ", ".join(with_currency(amount, currency) for _, currency, _, amount in rows)
+        whole = f"the parts of {count:,} order(s) miss their total by {money}, now in `other`"
         yield batch_id, Finding("total_is_explained", whole)
-        for order_id, currency, gap in orders[:WARNING_ROWS_KEPT]:
-            detail = f"order {order_id} by {with_currency(gap, currency)}"
-            yield batch_id, Finding("total_is_explained", detail, order_id)
+    for batch_id, order_id, currency, gap in db.tuples(
+        """select _batch_id, order_id, currency, gap from (
+            select *, row_number() over (partition by _batch_id order by order_id) as place
+            from ({gaps}) as gaps
+        ) as numbered where place <= {most} order by 1, 2""",
+        gaps=gaps,
+        most=WARNING_ROWS_KEPT,
+    ):
+        detail = f"order {order_id} by {with_currency(gap, currency)}"
+        yield batch_id, Finding("total_is_explained", detail, order_id)
 
 
 def _too_large(db: Session, arriving: Sql) -> Found:

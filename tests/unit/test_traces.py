@@ -1,0 +1,33 @@
+"""An erasure reads only the pages that have a trace of the person."""
+
+import json
+
+import pytest
+
+from orders_pipeline.privacy.erasures import Person
+from orders_pipeline.privacy.traces import may_hold
+
+ANN = Person({"zoë+ann7@a.example"}, {"gid://shop/Customer/4711"}, {"A-260101-5"})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        json.dumps("ZOË+ANN7@A.EXAMPLE"),
+        json.dumps("https://a.example/?to=zo%C3%AB%2Bann7%40a.example"),
+        r'"gid:\/\/shop\/Customer\/4711"',
+        r'"A\u002D260101-5"',
+        r'"\u0041-260101-5"',
+        '{"id": 4711, "note": "\udcff"}',
+    ],
+)
+def test_no_spelling_hides_them(body):
+    assert may_hold(ANN)(body.encode(errors="surrogateescape"))
+
+
+def test_a_page_of_others_is_passed_over_unless_they_leave_no_plain_trace():
+    page = json.dumps({"id": "A-260101-6", "email": "zoë@a.example", "note": "<b>"}).encode()
+    assert not may_hold(ANN)(page)
+    assert may_hold(Person(customer_ids={"山田"}))(page)
+    assert may_hold(Person(order_ids={f"order-{n}" for n in range(5001)}))(page)
+    assert not may_hold(Person(order_ids={f"gid-{n * 7919:014}" for n in range(5000)}))(page)
