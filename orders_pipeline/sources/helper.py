@@ -21,27 +21,29 @@ class Helper:
     """For one thread at a time."""
 
     def __init__(self, settings: SourceSettings) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        )
         self._settings = settings
+        self._process: subprocess.Popen[bytes] | None = None
 
     def map(self, part: Part, content: bytes) -> Columnar | None:
-        assert self._process.stdin and self._process.stdout
         try:
-            pickle.dump((self._settings, part, content), self._process.stdin)
-            self._process.stdin.flush()
-            mapped: Columnar = pickle.load(self._process.stdout)
+            process = self._process = self._process or _start()
+            assert process.stdin and process.stdout
+            pickle.dump((self._settings, part, content), process.stdin)
+            process.stdin.flush()
+            mapped: Columnar = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             return None
         return mapped
 
     def stop(self) -> None:
-        self._process.kill()
-        self._process.communicate()
+        if self._process:
+            self._process.kill()
+            self._process.communicate()
+
+
+def _start() -> subprocess.Popen[bytes]:
+    line, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
+    return subprocess.Popen(line, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
 
 
 def _serve() -> None:

@@ -157,19 +157,19 @@ class Engines:
 
     @contextmanager
     def one(self) -> Iterator[Connection]:
-        """It holds no file afterwards. One that has met any fault is not used again."""
+        """It holds no file afterwards. One that has met a fault, or has spilled, is closed."""
         try:
             engine = self._idle.pop()
         except IndexError:
             engine = duckdb.connect(config=self._config)
-        is_sound = False
+        is_kept = False
         try:
             yield engine
             with suppress(duckdb.Error):  # what was committed is safe in the log
                 engine.execute("detach database if exists warehouse")
-                is_sound = True
+                is_kept = not Path(self._config["temp_directory"]).exists()  # others use it too
         finally:
-            if is_sound:
+            if is_kept:
                 self._idle.append(engine)
             else:
                 with suppress(duckdb.Error):

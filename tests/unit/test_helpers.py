@@ -1,6 +1,7 @@
 """A batch that is mapped in helper processes is staged as one that is mapped here."""
 
 import json
+import sys
 from datetime import date
 
 import pytest
@@ -50,6 +51,13 @@ def test_a_helper_that_is_killed_costs_no_record(pipeline, answers, monkeypatch)
     monkeypatch.setattr(mappers, "BEHIND_BYTES", -1)
     monkeypatch.setattr(Helper, "map", killed_midway)
     assert fetch(pipeline, 1) == here and any(answers) and not all(answers)
+
+
+def test_a_helper_that_cannot_start_costs_no_record(pipeline, answers, monkeypatch):
+    here = fetch(pipeline, 1)
+    monkeypatch.setattr(mappers, "BEHIND_BYTES", -1)
+    monkeypatch.setattr(sys, "executable", str(pipeline.folder / "absent"))
+    assert fetch(pipeline, 1) == here and answers and not any(answers)
 
 
 def test_a_damaged_part_is_named_whoever_meets_it(pipeline, answers, monkeypatch):

@@ -1,7 +1,6 @@
 """Map raw parts: here, or in helper processes once this one has fallen behind."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
 from queue import SimpleQueue
 
 from orders_pipeline.lake import batches
@@ -15,14 +14,13 @@ BEHIND_BYTES = 64_000_000  # mapping less takes hardly longer than starting a he
 HELPERS = 2  # one fetch feeds no more
 
 
-class Mappers(ExitStack):
+class Mappers:
     """Only one thread may `submit`."""
 
     def __init__(self, context: Context) -> None:
-        super().__init__()
         self._lake, self._privacy = context.lake, context.privacy
         self._idle: dict[Source, SimpleQueue[Helper]] = {}
-        self._pool = self.enter_context(ThreadPoolExecutor(HELPERS))
+        self._pool = ThreadPoolExecutor(HELPERS)
 
     @property
     def at_once(self) -> int:
@@ -34,9 +32,14 @@ class Mappers(ExitStack):
         if waiting > BEHIND_BYTES and source not in self._idle:
             self._idle[source] = SimpleQueue()
             for _ in range(HELPERS):
-                self._idle[source].put(helper := Helper(source.settings))
-                self.callback(helper.stop)
+                self._idle[source].put(Helper(source.settings))
         return self._pool.submit(self._map, source, part, raw.privacy == self._privacy.version)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        for idle in self._idle.values():
+            while not idle.empty():
+                idle.get().stop()
 
     def _map(self, source: Source, part: Part, is_filtered: bool) -> Columnar:
         content = self._lake.read(part.key)

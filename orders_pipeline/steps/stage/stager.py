@@ -61,7 +61,7 @@ def open_stager(context: Context, whole_batches: bool = False) -> Iterator["Stag
     with (
         scratch_engine(context.settings) as (db, folder),
         ThreadPoolExecutor(TYPISTS) as typists,
-        Mappers(context) as mappers,
+        closing(Mappers(context)) as mappers,
         closing(Stager(context, mappers, typists, db, folder, whole_batches)) as stager,
     ):
         db.run("set threads = 1")  # the typists are the threads
