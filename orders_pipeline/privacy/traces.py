@@ -10,7 +10,7 @@ from orders_pipeline.privacy.erasures import Person
 
 PLAIN = re.compile("[A-Za-z0-9_.-]+")
 ESCAPED = r"\\u00(2[de]|3[0-9]|[46][1-9a-f]|5[0-9af]|7[0-9a])"  # one of those, which JSON allows
-MOST_TRACES = 5000  # as fit in one pattern
+MOST_TRACES, LONGEST = 200, 12  # with more, the search is slower than reading
 
 
 def may_hold(person: Person) -> Callable[[bytes], bool]:
@@ -27,5 +27,7 @@ def may_hold(person: Person) -> Callable[[bytes], bool]:
 
 def _trace(name: str) -> str:
     """A run of its plain characters, which no source writes otherwise. Digits make one rare."""
-    runs = PLAIN.findall(name)
-    return re.escape(max(runs, key=lambda run: (not run.isalpha(), len(run)), default=""))
+    runs = PLAIN.findall(name) if name.isascii() else []  # İ has an i in it, in lower case
+    return re.escape(
+        max(runs, key=lambda run: (not run.isalpha(), len(run)), default="")[-LONGEST:]
+    )

@@ -5,10 +5,10 @@ meets and reports by mapping that part itself.
 """
 
 import gc
-import pickle
 import signal
 import subprocess
 import sys
+from multiprocessing.connection import Connection, Pipe
 
 from orders_pipeline.lake import batches
 from orders_pipeline.lake.batches import Part
@@ -22,41 +22,44 @@ class Helper:
 
     def __init__(self, settings: SourceSettings) -> None:
         self._settings = settings
+        self._line, self._far_end = Pipe()
         self._process: subprocess.Popen[bytes] | None = None
 
     def map(self, part: Part, content: bytes) -> Columnar | None:
         try:
-            process = self._process = self._process or _start()
-            assert process.stdin and process.stdout
-            pickle.dump((self._settings, part, content), process.stdin)
-            process.stdin.flush()
-            mapped: Columnar = pickle.load(process.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
+            if not self._far_end.closed:
+                self._start()
+            self._line.send((self._settings, part, content))
+            mapped: Columnar = self._line.recv()
+        except (OSError, EOFError):
             return None
         return mapped
 
+    def _start(self) -> None:
+        with self._far_end:  # left open here, it would hide the helper's end
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__],
+                stdin=self._far_end.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+
     def stop(self) -> None:
+        self._line.close()
         if self._process:
             self._process.kill()
-            self._process.communicate()
-
-
-def _start() -> subprocess.Popen[bytes]:
-    line, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
-    return subprocess.Popen(line, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+            self._process.wait()
 
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.freeze()
     gc.set_threshold(100_000)
-    source = None
+    line, source = Connection(sys.stdin.fileno()), None
     while True:
-        settings, part, content = pickle.load(sys.stdin.buffer)
+        settings, part, content = line.recv()
         source = source or open_source(settings)
-        mapped = columnar(source, part.entity, batches.pages_in(content, part, part.key))
-        pickle.dump(mapped, sys.stdout.buffer, protocol=5)
-        sys.stdout.buffer.flush()
+        line.send(columnar(source, part.entity, batches.pages_in(content, part, part.key)))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from datetime import date, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -149,44 +150,11 @@ def write_parquet(db: Session, query: Sql, target: Path) -> None:
     db.run("copy ({query}) to {target} (format parquet)", query=query, target=target)
 
 
-class Engines:
-    """Starting one takes five times as long as attaching the file, so idle ones are kept."""
-
-    def __init__(self, config: dict[str, Any]) -> None:
-        self._config, self._idle = config, list[Connection]()
-
-    @contextmanager
-    def one(self) -> Iterator[Connection]:
-        """It holds no file afterwards. One that has met a fault, or has spilled, is closed."""
-        try:
-            engine = self._idle.pop()
-        except IndexError:
-            engine = duckdb.connect(config=self._config)
-        is_kept = False
-        try:
-            yield engine
-            with suppress(duckdb.Error):  # what was committed is safe in the log
-                engine.execute("detach database if exists warehouse")
-                is_kept = not Path(self._config["temp_directory"]).exists()  # others use it too
-        finally:
-            if is_kept:
-                self._idle.append(engine)
-            else:
-                with suppress(duckdb.Error):
-                    engine.close()
-
-
 class DuckDb(Warehouse):
     parallel_reads = 1
-
-    def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
-        super().__init__(settings, say)
-        self._config = CONFIG | {"temp_directory": f"{self.path}.tmp"}  # past its memory, it spills
-        memory = f"{settings.warehouse.memory_megabytes}MB"
-        self._readers = Engines(self._config)
-        self._writers = Engines(
-            self._config | {"memory_limit": memory, "preserve_insertion_order": False}
-        )
+    # Starting one takes five times as long as attaching the file. Readers cannot do likewise: they
+    # must share an engine, since closing a file ends all of its process's locks on it.
+    _writing_engine: Connection | None = None
 
     @property
     def path(self) -> Path:
@@ -215,54 +183,64 @@ class DuckDb(Warehouse):
                 told = True
             time.sleep(0.05)
 
-    def _attach_to_read(self, connection: Connection, before: str = "") -> Connection:
-        if self.path.exists():
-            connection.execute(self._attach("read_only"))
+    def _open_to_read(self, before: str = "") -> Connection:
+        exists = self.path.exists()
+        connection = duckdb.connect(self.path if exists else ":memory:", exists, CONFIG)
         return connection.execute(f"{SESSION}; {before} begin read only")
-
-    def _attach_to_write(self, connection: Connection) -> Connection:
-        """Small row groups let every core write."""
-        return connection.execute(f"{self._attach('row_group_size 32768')}; {SESSION}; begin")
-
-    def _attach(self, option: str) -> str:
-        path = str(self.path).replace("'", "''")
-        return f"attach '{path}' as warehouse ({option}); use warehouse"
 
     def query(self, text: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         sealed = "set enable_external_access = false; set lock_configuration = true;"
-        with closing(duckdb.connect(config=self._config)) as engine:
-            db = DuckDbSession(
-                self.settings, lambda: self.patiently(lambda: self._attach_to_read(engine, sealed))
-            )
+        db = DuckDbSession(
+            self.settings, lambda: self.patiently(lambda: self._open_to_read(sealed))
+        )
+        with closing(db):
             with suppress(duckdb.ParserException):  # running it says so
                 if len(duckdb.extract_statements(text)) != 1:
                     raise UsageError("give one statement")
             return db.result(Sql(text))
 
     @contextmanager
-    def _session(
-        self, engines: Engines, attach: Callable[[Connection], Connection], timeout: float | None
-    ) -> Iterator[DuckDbSession]:
-        with engines.one() as engine:
+    def _engine_to_write(self) -> Iterator[Connection]:
+        """It holds no file afterwards. One that has met a fault, or has spilled, is closed."""
+        spills_to = Path(f"{self.path}.tmp")
+        bulk = {
+            "memory_limit": f"{self.settings.warehouse.memory_megabytes}MB",
+            "temp_directory": str(spills_to),
+            "preserve_insertion_order": False,
+        }
+        engine = self._writing_engine or duckdb.connect(config=CONFIG | bulk)
+        self._writing_engine = None
+        try:
+            yield engine
+            with suppress(duckdb.Error):  # what was committed is safe in the log
+                engine.execute("detach database if exists warehouse")
+                self._writing_engine = None if spills_to.exists() else engine
+        finally:
+            if not self._writing_engine:
+                with suppress(duckdb.Error):
+                    engine.close()
 
-            def connect() -> Connection:
-                return self.patiently(lambda: attach(engine.cursor()), timeout)
-
-            with closing(DuckDbSession(self.settings, connect, timeout=timeout)) as db:
-                yield db
+    def _open_to_write(self, engine: Connection) -> Connection:
+        """Small, unordered row groups let every core write."""
+        path = str(self.path).replace("'", "''")
+        attach = f"attach '{path}' as warehouse (row_group_size 32768); use warehouse"
+        return engine.cursor().execute(f"{attach}; {SESSION}; begin")
 
     @contextmanager
     def writing(self, *, lock: bool = True) -> Iterator[Session]:
         self.settings.make_folder(self.path.parent)
         with self.path.with_suffix(".lock").open("a") as lock_file:
             self.patiently(lambda: fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB))
-            with self._session(self._writers, self._attach_to_write, None) as db:
-                yield db
-                if db.connection:
-                    db.run("commit")
+            with self._engine_to_write() as engine:
+                connect = partial(self.patiently, lambda: self._open_to_write(engine))
+                with closing(DuckDbSession(self.settings, connect)) as db:
+                    yield db
+                    if db.connection:
+                        db.run("commit")
 
     def reading(self, timeout: float | None = None) -> AbstractContextManager[Session]:
-        return self._session(self._readers, self._attach_to_read, timeout)
+        connect = partial(self.patiently, self._open_to_read, timeout)
+        return closing(DuckDbSession(self.settings, connect, timeout=timeout))
 
     def reading_before_tests(self, db: Session) -> AbstractContextManager[Session]:
         return self.reading()

@@ -97,6 +97,24 @@ def test_an_erasure_that_was_cut_short_is_finished_by_the_same_command(pipeline,
     pipeline("verify", "--date", D2)
 
 
+def test_a_second_attempt_finds_an_address_that_only_the_first_could_learn(pipeline, monkeypatch):
+    gift = order("ord-2002", D2, note="gift for ann.quill@example.com")
+    pipeline.shop.put([order("ord-1001", D1, customer=ANN), gift])
+    pipeline.backfill(D1, D2)
+    by_id, real = ("erase", "--customer", "K-4711", "--reason", "t", "--yes"), files._filtered
+
+    def killed_on_the_second_day(lake, raw, *args):
+        if str(raw.day) == D2:
+            raise SystemExit
+        return real(lake, raw, *args)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(files, "_filtered", killed_on_the_second_day)
+        pipeline(*by_id)
+    pipeline(*by_id)
+    assert not places_with(pipeline)
+
+
 def test_a_copy_in_a_teams_own_table_fails_the_proof(pipeline):
     stock(pipeline)
     pipeline.execute("create table marts.mailing as select email from marts.dim_customers")

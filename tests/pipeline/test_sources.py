@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from datetime import datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -255,6 +256,19 @@ def test_a_search_by_post_gets_its_parameters_in_the_body(pipeline, rest):
         body["query"] == {"sort": "UPDATED_AT", "updated": {"start": f"{D1} 00:00:00"}}
         and body["size"] == 50
     )
+
+
+def test_a_comparison_that_fails_leaves_no_replies_behind(pipeline, server):
+    def refuse_the_first_day(request):
+        is_first = request.query.get("created_since", "").startswith(D1)
+        time.sleep(0.1 if is_first else 0.5)
+        return Reply(400, {}) if is_first else None
+
+    server.shop.put([order(n, day_plus(D1, n)) for n in range(4)])
+    pipeline.backfill(D1, last := day_plus(D1, 3))
+    server.before = refuse_the_first_day
+    assert "HTTP 400" in pipeline("reconcile", "--deep", "--from", D1, "--to", last, expect=1).text
+    assert not list((pipeline.home / "tmp").iterdir())
 
 
 def test_reconcile_wants_a_mended_record_and_allows_for_one_that_a_model_voids(pipeline):

@@ -1,6 +1,7 @@
 """A batch that is mapped in helper processes is staged as one that is mapped here."""
 
 import json
+import os
 import sys
 from datetime import date
 
@@ -58,6 +59,14 @@ def test_a_helper_that_cannot_start_costs_no_record(pipeline, answers, monkeypat
     monkeypatch.setattr(mappers, "BEHIND_BYTES", -1)
     monkeypatch.setattr(sys, "executable", str(pipeline.folder / "absent"))
     assert fetch(pipeline, 1) == here and answers and not any(answers)
+
+
+def test_what_a_helper_prints_is_not_taken_for_an_answer(pipeline, answers, monkeypatch):
+    here = fetch(pipeline, 1)
+    (pipeline.folder / "sitecustomize.py").write_text("print('Instrumented', flush=True)")
+    monkeypatch.setenv("PYTHONPATH", str(pipeline.folder), prepend=os.pathsep)
+    monkeypatch.setattr(mappers, "BEHIND_BYTES", -1)
+    assert fetch(pipeline, 1) == here and answers and all(answers)
 
 
 def test_a_damaged_part_is_named_whoever_meets_it(pipeline, answers, monkeypatch):

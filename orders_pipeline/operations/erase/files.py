@@ -14,6 +14,7 @@ from orders_pipeline.lake.base import Lost
 from orders_pipeline.lake.batches import Part, PartWriter, RawBatch, StagedBatch, StagedFile
 from orders_pipeline.lake.ledger import Load
 from orders_pipeline.operations.erase.tables import rewordings
+from orders_pipeline.privacy import erasures
 from orders_pipeline.privacy.erasures import Person
 from orders_pipeline.privacy.filter import Filter
 from orders_pipeline.privacy.traces import may_hold
@@ -59,9 +60,10 @@ def erase_raw(context: Context, person: Person) -> None:
     """A changed part gets a new key, so that the manifest never describes another file."""
     lake, began, in_use = context.lake, context.clock(), set[str]()
     privacy, is_suspect = Filter.of(context.settings, lake), may_hold(person)
+    is_half_done = _has_forgotten_names(lake, person)
 
     def without_them(source: Source, body: bytes) -> bytes:
-        return privacy.page(source, body) if is_suspect(body) else body
+        return privacy.page(source, body) if is_half_done or is_suspect(body) else body
 
     for raw, source in raw_batches(context):
         change = partial(without_them, source)
@@ -78,6 +80,13 @@ def erase_raw(context: Context, person: Person) -> None:
             if not (batch_id := batches.id_in(key)) or batches.began_at(batch_id) < began
         ]
     )
+
+
+def _has_forgotten_names(lake: Lake, person: Person) -> bool:
+    """An earlier attempt may have erased where an address was learnt. Only its hash is left."""
+    marker, done = erasures.read(lake)
+    known = marker.person(person)
+    return any(erasure.marks & known and erasure.marks - known for erasure in done)
 
 
 def _filtered(

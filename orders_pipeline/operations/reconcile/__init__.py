@@ -69,12 +69,13 @@ def reconcile(
             compare_orders(context, source, result, deep)
 
     context.graph, context.privacy  # noqa: B018 (likewise)
-    are_small = max(counts.values(), default=0) <= SMALL_DAY
-    pool = ThreadPoolExecutor(source.settings.concurrency if are_small else 1)
-    try:
-        list(pool.map(look_closer, compared.values()))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    are_small = all(r.published and r.warehouse_count <= SMALL_DAY for r in compared.values())
+    with ThreadPoolExecutor(source.settings.concurrency if are_small else 1) as pool:
+        try:
+            list(pool.map(look_closer, compared.values()))
+        except BaseException:
+            source.close()  # so that the other days end soon, and clear their scratch files
+            raise
     return list(compared.values())
 
 
