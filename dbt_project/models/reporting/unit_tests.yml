@@ -67,7 +67,7 @@ unit_tests:
           - {order_id: "1", order_day: 2026-07-05, is_sale: true}
           - {order_id: "2", order_day: 2026-07-05, is_sale: true}
       - input: ref('reporting_adjustment_lines')
-        rows: [{order_id: "1", line_id: a, returns: 5}]
+        rows: [{order_id: "1", order_day: 2026-07-05, line_id: a, returns: 5}]
     expect:
       format: csv
       rows: |
