@@ -32,13 +32,13 @@ def erase(
     from orders_pipeline.privacy.erasures import Person
     from orders_pipeline.steps.context import Context
 
-    email, customer = (email or "").strip().lower(), (customer or "").strip()
+    email, customer = (email or "").strip(), (customer or "").strip()
     if bool(email) == bool(customer) or (email and "@" not in email.strip("@")):
         raise UsageError("give either --email, with an address, or --customer")
     if customer and len(shops) > 1:
         raise UsageError("a customer's id means something in one shop only; add --shop")
     contexts = [Context(shop, f"erase-{uuid4()}", say=say) for shop in shops]
-    plans = erasure.find_in_all(contexts, Person({email} - {""}, {customer} - {""}))
+    plans = erasure.find_in_all(contexts, Person.of(email, customer, None))
     for shop, plan in zip(shops, plans, strict=True):
         show(f"{shop.shop}: " * shop.is_one_of_several + plan.summary)
     if not (yes or _is_confirmed()):

@@ -19,6 +19,11 @@ FOLDER = "ledger/erasures"
 KEY = f"{FOLDER}/key"
 
 
+def folded(text: str) -> str:
+    """In the one letter case in which addresses are compared. `lower` makes two letters of an İ."""
+    return text.strip().replace("İ", "i").lower().replace("ς", "σ")  # noqa: RUF001
+
+
 class Erasure(msgspec.Struct):
     id: str
     erased_at: datetime
@@ -34,9 +39,14 @@ class Erasure(msgspec.Struct):
 
 @dataclass
 class Person:
-    emails: set[str] = field(default_factory=set)  # in lower case
+    emails: set[str] = field(default_factory=set)  # folded
     customer_ids: set[str] = field(default_factory=set)
     order_ids: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, email: str | None, customer_id: str | None, order_id: str | None) -> "Person":
+        given = (folded(email or ""), customer_id, order_id)
+        return cls(*({value} if value else set() for value in given))
 
     @property
     def spellings(self) -> set[str]:
@@ -55,7 +65,7 @@ class Marker:
     key: bytes
 
     def email(self, email: str) -> str:
-        return self._mark(f"email {email.strip().lower()}")
+        return self._mark(f"email {folded(email)}")
 
     def customer(self, customer_id: str) -> str:
         return self._mark(f"customer {customer_id}")

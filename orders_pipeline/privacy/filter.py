@@ -9,7 +9,7 @@ from typing import Any
 
 from orders_pipeline.lake import Lake
 from orders_pipeline.privacy import erasures
-from orders_pipeline.privacy.erasures import Marker, Person
+from orders_pipeline.privacy.erasures import Marker, Person, folded
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Source
 from orders_pipeline.sources.mapping.reading import Field, storable
@@ -73,7 +73,7 @@ class Filter:
         keys = ("order_id", "customer.customer_id", "customer.email")
         columns = (source.mapper.fields[key].read(records).texts.to_pylist() for key in keys)
         for record, order_id, customer_id, email in zip(records, *columns, strict=True):
-            email = (email or "").strip().lower()
+            email = folded(email or "")
             # A guest's address may be in a field that is not mapped.
             is_guest = not (customer_id or email) and emails
             if (
@@ -82,10 +82,7 @@ class Filter:
                 or (customer_id and self.marks and self.marker.customer(customer_id) in self.marks)
                 or (is_guest and not emails.isdisjoint(_texts_in(record)))
             ):
-                yield (
-                    record,
-                    Person(*({value} - {None, ""} for value in (email, customer_id, order_id))),
-                )
+                yield record, Person.of(email, customer_id, order_id)
 
     def _emails_in(self, body: bytes) -> set[str]:
         """Those of erased people, anywhere in the JSON."""
@@ -96,7 +93,7 @@ class Filter:
             if "\\" in text:
                 with suppress(ValueError):
                     text = json.loads(f'"{text}"', strict=False)
-            found |= {text.strip().lower(), *EMAIL.findall(text.lower().replace("%40", "@"))}
+            found |= {folded(text), *EMAIL.findall(folded(text).replace("%40", "@"))}
         return {email for email in found if self.marker.email(email) in self.marks}
 
 
@@ -118,7 +115,7 @@ def _kept(source: Source, is_erased: bool) -> Paths:
 
 def _texts_in(value: Any) -> Iterator[str]:
     if type(value) is str:
-        yield value.strip().lower()
+        yield folded(value)
     elif type(value) in (dict, list):
         for each in value.values() if type(value) is dict else value:
             yield from _texts_in(each)

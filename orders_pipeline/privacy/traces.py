@@ -14,7 +14,7 @@ MOST_TRACES, LONGEST = 200, 12  # with more, the search is slower than reading
 
 
 def may_hold(person: Person) -> Callable[[bytes], bool]:
-    names = {email.partition("@")[0] for email in person.emails}
+    names = {email.partition("@")[0].replace("i", "İ") for email in person.emails}  # it may be one
     traces = set(map(_trace, names | person.customer_ids | person.order_ids))
     pattern = "|".join([ESCAPED, *traces])
 
@@ -27,7 +27,7 @@ def may_hold(person: Person) -> Callable[[bytes], bool]:
 
 def _trace(name: str) -> str:
     """A run of its plain characters, which no source writes otherwise. Digits make one rare."""
-    runs = PLAIN.findall(name) if name.isascii() else []  # İ has an i in it, in lower case
+    runs = PLAIN.findall(name)
     return re.escape(
         max(runs, key=lambda run: (not run.isalpha(), len(run)), default="")[-LONGEST:]
     )

@@ -81,6 +81,24 @@ def test_a_person_stays_erased_and_the_money_stays(pipeline, engine):
     assert pipeline.rows("select email from marts.dim_customers") == [("c7@example.com",)]
 
 
+@both_engines
+def test_an_address_is_found_in_any_case_of_any_script_and_a_similar_one_stays(pipeline, engine):
+    written = ["İPEK.ÜΣ@Quill.example", "ipek.üς@quill.example", "İpek.Üσ@QUİLL.example"]
+    hers = [
+        order(n, D1, customer={"customer_id": f"K{n}", "email": email})
+        for n, email in enumerate(written[:2])
+    ]
+    other = order("other", D1, customer={"customer_id": "K9", "email": "spek.öz@quall.example"})
+    other["lines"][0]["name"] = f"Card for {written[2]}"
+    pipeline.shop.put([*hers, other])
+    pipeline.run(D1)
+    said = pipeline("erase", "--email", written[0], "--reason", "ticket 12", "--yes").out
+    assert "from 2 order(s)" in said and "nothing of the person is left" in said
+    assert not places_with(pipeline, ["@qui"])
+    assert ("Card for [erased]",) in pipeline.rows("select name from marts.fct_order_lines")
+    assert pipeline.rows("select email from marts.dim_customers") == [("spek.öz@quall.example",)]
+
+
 def test_an_erasure_that_was_cut_short_is_finished_by_the_same_command(pipeline, monkeypatch):
     stock(pipeline)
     by_id = ("erase", "--customer", "K-4711", "--reason", "ticket 12", "--yes")

@@ -28,7 +28,7 @@ def test_no_spelling_hides_them(body):
 def test_a_page_of_others_is_passed_over_unless_they_leave_no_plain_trace():
     page = json.dumps({"id": "A-260101-6", "email": "zoe@a.example", "note": "<b>"}).encode()
     assert not may_hold(ANN)(page)
-    assert may_hold(Person({"ALİ@a.example".lower()}))('"ALİ@a.example"'.encode())
+    assert may_hold(Person.of("ALİ@a.example", None, None))('"ALİ@a.example"'.encode())
     assert may_hold(Person(customer_ids={"山田"}))(page)
     assert may_hold(Person(order_ids={f"order-{n}" for n in range(201)}))(page)
     assert not may_hold(Person(order_ids={f"gid-{n * 7919:014}" for n in range(200)}))(page)

@@ -12,7 +12,7 @@ from orders_pipeline.lake import ledger
 from orders_pipeline.lake.scratch import clear_abandoned
 from orders_pipeline.operations.erase import files, proof, tables
 from orders_pipeline.privacy import erasures
-from orders_pipeline.privacy.erasures import Erasure, Marker, Person
+from orders_pipeline.privacy.erasures import Erasure, Marker, Person, folded
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.export import export
 from orders_pipeline.steps.integrity import records
@@ -78,7 +78,7 @@ def find_in_all(shops: list[Context], asked: Person) -> list[Plan]:
 def record(context: Context, plan: Plan, reason: str, by: str) -> Erasure:
     if not (reason.strip() and by.strip()):
         raise UsageError("an erasure must say why, and who does it")
-    if any(email in f"{reason} {by}".lower() for email in plan.person.emails):
+    if any(email in folded(f"{reason} {by}") for email in plan.person.emails):
         raise UsageError(
             "the reason is kept, so it must not name the person; give a ticket's number"
         )

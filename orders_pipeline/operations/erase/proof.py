@@ -11,7 +11,7 @@ import zstandard
 from orders_pipeline.errors import Problem
 from orders_pipeline.operations.erase import files
 from orders_pipeline.operations.erase.tables import holds_any
-from orders_pipeline.privacy.erasures import Person
+from orders_pipeline.privacy.erasures import Person, folded
 from orders_pipeline.steps.context import Context
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import quote
@@ -91,4 +91,4 @@ def _text_of(key: str, content: bytes) -> str:
         content = (
             zstandard.ZstdDecompressor().stream_reader(content, read_across_frames=True).read()
         )
-    return content.decode(errors="replace").lower()
+    return folded(content.decode(errors="replace"))

@@ -1,9 +1,10 @@
 """A person in the warehouse's own tables."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from orders_pipeline import schema
-from orders_pipeline.privacy.erasures import Person
+from orders_pipeline.privacy.erasures import Person, folded
 from orders_pipeline.privacy.filter import ERASED
 from orders_pipeline.schema import Column
 from orders_pipeline.steps import integrity, ledger
@@ -12,13 +13,18 @@ from orders_pipeline.warehouse import Session, Sql, totals
 from orders_pipeline.warehouse.base import quote
 from orders_pipeline.warehouse.tables import TODAY, Tables
 
+# Engines, and their locales, disagree on the lower case of all other letters, and of an İ.
+UNSURE = re.compile("[^a-hj-z0-9.@+-]+")
+
 
 def holds_any(db: Session, columns: Iterable[str], person: Person) -> Sql:
-    """Whether one of these text columns may have one of their addresses in it."""
+    """Whether one of these text columns may have one of their addresses in it. Python decides."""
     tests = (
-        db.sql("strpos(lower({column}), {email}) > 0", column=quote(column), email=email)
+        db.sql(
+            "lower({column}) like {sure}", column=quote(column), sure=UNSURE.sub("%", f" {one} ")
+        )
         for column in columns
-        for email in person.spellings
+        for one in person.spellings
     )
     return Sql(f"({' or '.join(tests) or 'false'})")
 
@@ -32,20 +38,21 @@ def rewordings(db: Session, rows: Sql, column: str, person: Person) -> dict[str,
 
 
 def people(tables: Tables, db: Session, person: Person) -> list[Person]:
-    is_theirs = {"ids": person.customer_ids, "emails": person.emails}
     rows = db.tuples(
         """select email, customer_id, order_id from {raw}.orders
-        where customer_id in {ids} or lower(trim(email)) in {emails}
+        where customer_id in {ids} or {mentions}
         union select email, customer_id, null from {marts}.dim_customers
-        where customer_id in {ids} or lower(trim(email)) in {emails}""",
-        **is_theirs,
+        where customer_id in {ids} or {mentions}""",
+        ids=person.customer_ids,
+        mentions=holds_any(db, ["email"], person),
     )
     for table in (*(shelf.orders for shelf in tables.shelves), TODAY):
         query = "select null, customer_id, order_id from {table} where customer_id in {ids}"
-        rows += db.tuples(query, table=db.name(table), **is_theirs)
+        rows += db.tuples(query, table=db.name(table), ids=person.customer_ids)
     return [
-        Person(*({value} - {None, ""} for value in ((email or "").strip().lower(), *ids)))
-        for email, *ids in rows
+        each
+        for each in (Person.of(*row) for row in rows)
+        if each.emails & person.emails or each.customer_ids & person.customer_ids
     ]
 
 
@@ -72,27 +79,27 @@ def erase(context: Context, db: Session, person: Person) -> None:
 
 
 def blank(tables: Tables, db: Session, person: Person) -> None:
-    theirs = {"ids": person.order_ids, "customers": person.customer_ids}
+    mentions = rewordings(db, db.name(tables.customers), "email", person)
     db.run(
-        """delete from {marts}.dim_customers
-        where customer_id in {customers} or lower(trim(email)) in {emails}""",
-        **theirs,
-        emails=person.emails,
+        "delete from {marts}.dim_customers where customer_id in {ids} or email in {emails}",
+        ids=person.customer_ids,
+        emails=[email for email in mentions if folded(email) in person.emails],
     )
     for table in (table for table in tables.all if schema.ORDER_ID in table.columns):
         personal = personal_columns(table.columns, tables.extra_fields)
         if nulls := ", ".join(f"{quote(name)} = null" for name in personal):
             update = "update {table} set {nulls} where order_id in {ids}"
-            db.run(update, table=db.name(table), nulls=Sql(nulls), **theirs)
+            db.run(update, table=db.name(table), nulls=Sql(nulls), ids=person.order_ids)
     for table in (table for table in tables.all if person.emails):
         for name in _free_texts(table.columns, tables.extra_fields):
             for old, new in rewordings(db, db.name(table), name, person).items():
                 update = "update {table} set {column} = {new} where {column} = {old}"
                 db.run(update, table=db.name(table), column=quote(name), old=old, new=new)
     db.run(  # a project's own test may show any column
-        "update {audit}.failures set detail = 'erased' where order_id in {ids} or {mentions}",
-        **theirs,
-        mentions=holds_any(db, ["detail"], person),
+        """update {audit}.failures set detail = 'erased'
+        where order_id in {ids} or detail in {details}""",
+        ids=person.order_ids,
+        details=list(rewordings(db, db.sql("{audit}.failures"), "detail", person)),
     )
 
 
