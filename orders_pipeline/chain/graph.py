@@ -12,6 +12,7 @@ import dagster as dg
 
 from orders_pipeline.chain.execute import BATON, execute
 from orders_pipeline.chain.step import Services, Step
+from orders_pipeline.chain.stopping import interrupts_as_stops
 from orders_pipeline.runs import tags
 
 
@@ -40,7 +41,8 @@ def _op(step: Step, steps: Sequence[Step], services: Services) -> dg.OpDefinitio
         tags=tags.of_ops(services.settings),
     )
     def run_step(context: dg.OpExecutionContext) -> Iterator[Any]:
-        yield from execute(context, services, step, steps)
+        with interrupts_as_stops(context):
+            yield from execute(context, services, step, steps)
 
     return run_step
 

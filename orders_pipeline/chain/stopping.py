@@ -33,6 +33,15 @@ def _is_told_to_stop(instance: dg.DagsterInstance, run_id: str) -> bool:
 
 
 @contextmanager
+def interrupts_as_stops(op: dg.OpExecutionContext) -> Iterator[None]:
+    try:
+        yield
+    except (dg.DagsterExecutionInterruptedError, KeyboardInterrupt):
+        _is_told_to_stop(op.instance, op.run.run_id)  # so that it ends as canceled, if it was
+        raise Stopped("The run was stopped.") from None
+
+
+@contextmanager
 def stoppable(
     op: dg.OpExecutionContext, unblock: Callable[[], None] = lambda: None
 ) -> Iterator[None]:
@@ -53,19 +62,16 @@ def stoppable(
                 if stopping.is_set():
                     unblock()
 
-    try:
-        if _is_told_to_stop(op.instance, op.run.run_id):
-            raise Stopped
-        threading.Thread(target=watch, daemon=True).start()
-        yield
-        if stopping.is_set():
-            raise Stopped
-    except (dg.DagsterExecutionInterruptedError, KeyboardInterrupt):
-        done.set()
-        _is_told_to_stop(op.instance, op.run.run_id)  # so that it ends as canceled, if it was
-        raise Stopped("The run was stopped.") from None
-    finally:
-        done.set()
+    with interrupts_as_stops(op):
+        try:
+            if _is_told_to_stop(op.instance, op.run.run_id):
+                raise Stopped
+            threading.Thread(target=watch, daemon=True).start()
+            yield
+            if stopping.is_set():
+                raise Stopped
+        finally:
+            done.set()
 
 
 def wait_to_retry(op: dg.OpExecutionContext, policy: dg.RetryPolicy) -> dg.RetryRequested:

@@ -273,3 +273,16 @@ def test_freshness_follows_the_due_day_and_no_old_backfill(pipeline):
     pipeline.run(pipeline.due)
     materialization, check = tick()
     assert check.passed and materialization.asset_key.to_user_string() == "ops/due_day"
+
+
+def test_an_interrupt_while_a_step_reports_is_not_retried(pipeline, monkeypatch):
+    pipeline.set(retries__max=1)
+    reported = []
+
+    def interrupted(op, step, *_):
+        reported.append(step.name)
+        raise dg.DagsterExecutionInterruptedError
+
+    monkeypatch.setattr("orders_pipeline.chain.events.report", interrupted)
+    assert "The run was stopped" in pipeline.run(D1, expect=1).err
+    assert reported == ["extract"]
