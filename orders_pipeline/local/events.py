@@ -1,5 +1,6 @@
 """Dagster's event log in SQLite, for backfills of thousands of events. Its API is not public."""
 
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -27,6 +28,28 @@ def pooled_engine(url: str) -> sqlalchemy.Engine:
     return engine
 
 
+class Held(threading.local):
+    def __init__(self) -> None:
+        self.results: list[tuple[dg.EventLogEntry, dg.AssetCheckEvaluation]] = []
+
+
+def _store_result(
+    conn: sqlalchemy.Connection, result: dg.AssetCheckEvaluation, row: dict[str, Any], id_: int
+) -> None:
+    which = (result.asset_key.to_string(), result.check_name, row["run_id"], result.partition)
+    target = result.target_materialization_data
+    values = {
+        "execution_status": "SUCCEEDED" if result.passed else "FAILED",
+        "evaluation_event": row["event"],
+        "evaluation_event_timestamp": row["timestamp"],
+        "evaluation_event_storage_id": id_,
+        "materialization_event_storage_id": target.storage_id if target else None,
+    }
+    planned = {f"its_{name}": value for name, value in zip(IDENTITY, which, strict=True)}
+    if not conn.execute(SET_CHECK, values | planned).rowcount:
+        conn.execute(ADD_CHECKS, values | dict(zip(IDENTITY, which, strict=True)))
+
+
 class EventLog(ConsolidatedSqliteEventLogStorage):
     """Dagster reopens SQLite and re-reads its schema for each event; a backfill has thousands."""
 
@@ -47,25 +70,28 @@ class EventLog(ConsolidatedSqliteEventLogStorage):
     def _has_asset_key_index_cols_on_connection(self, conn: Any) -> bool:
         return True
 
+    @cached_property
+    def _held(self) -> Held:
+        return Held()
+
     def store_event(self, event: dg.EventLogEntry) -> None:
-        """A day's check result is serialized once, and takes one transaction."""
+        """A step's check results wait for its next other event, and then share a transaction."""
         result = event.dagster_event and event.dagster_event.event_specific_data
-        if not (isinstance(result, dg.AssetCheckEvaluation) and result.partition and event.run_id):
+        if isinstance(result, dg.AssetCheckEvaluation) and result.partition and event.step_key:
+            self._held.results.append((event, result))
+        else:
+            self._store_held_results()
             super().store_event(event)
+
+    def _store_held_results(self) -> None:
+        held, self._held.results = self._held.results, []
+        if not held:
             return
-        row, target = self._event_to_row(event), result.target_materialization_data
-        which = (result.asset_key.to_string(), result.check_name, event.run_id, result.partition)
+        rows = [self._event_to_row(event) for event, _ in held]
         with self._engine.begin() as conn:
-            values = {
-                "execution_status": "SUCCEEDED" if result.passed else "FAILED",
-                "evaluation_event": row["event"],
-                "evaluation_event_timestamp": row["timestamp"],
-                "evaluation_event_storage_id": conn.execute(ADD_EVENTS, row).scalar(),
-                "materialization_event_storage_id": target.storage_id if target else None,
-            }
-            planned = {f"its_{name}": value for name, value in zip(IDENTITY, which, strict=True)}
-            if not conn.execute(SET_CHECK, values | planned).rowcount:
-                conn.execute(ADD_CHECKS, values | dict(zip(IDENTITY, which, strict=True)))
+            ids = conn.execute(ADD_EVENTS, rows).scalars().all()
+            for (_, result), row, id_ in zip(held, rows, ids, strict=True):
+                _store_result(conn, result, row, id_)
 
     def _store_asset_check_evaluation_planned(self, event: Any, event_id: int | None) -> None:
         planned, row = event.dagster_event.event_specific_data, self._event_to_row(event)
@@ -84,6 +110,7 @@ class EventLog(ConsolidatedSqliteEventLogStorage):
 
     def store_event_batch(self, events: Sequence[dg.EventLogEntry]) -> None:
         """The days of an asset, in one transaction, as dagster-postgres stores them."""
+        self._store_held_results()
         with self._engine.begin() as conn:
             ids = conn.execute(ADD_EVENTS, list(map(self._event_to_row, events))).scalars().all()
             stored = [(e.get_dagster_event(), e, id_) for e, id_ in zip(events, ids, strict=True)]

@@ -43,7 +43,7 @@ def test_days_of_assets_and_checks_are_stored_as_dagster_itself_stores_them(pipe
         unplanned = next(e for e in events if e.dagster_event_type == EVALUATION)
         ours.wipe()
         for storage in (ours, stock):
-            for event in (*events, unplanned._replace(run_id="another")):
+            for event in (unplanned._replace(run_id="another"), *events):
                 storage.store_event(event)
 
         def rows(storage, table):
