@@ -114,12 +114,17 @@ def show_pre_run_checks(label: str, pipeline: Pipeline) -> None:
 
 
 def history(engine: str) -> None:
-    with serve(2, 100_000, edited=True) as shop, pipeline_on(shop.url, engine) as pipeline:
-        show_pre_run_checks(f"{engine}: the checks before a run, on none", pipeline)
-        show(f"{engine}: 100,000 onto none", "run", "--date", shop.days[0])
+    """The second day restates the first, so it is compared with itself."""
+    with serve(2, 100_000, edited=True) as shop, ExitStack() as stack:
+        with pipeline_on(shop.url, engine) as pipeline:
+            show_pre_run_checks(f"{engine}: the checks before a run, on none", pipeline)
+            show(f"{engine}: 100,000 onto none", "run", "--date", shop.days[0])
+            show(f"{engine}: the next day, onto 100,000", "run", "--date", shop.days[1])
+        pipeline = stack.enter_context(pipeline_on(shop.url, engine))
+        time_command([BIN / "orders", "run", "--date", str(shop.days[0])])
         add_history(pipeline)
         stored = pipeline.value("select count(*) from marts.fct_orders")
-        show(f"{engine}: 100,000 onto {stored:,}", "run", "--date", shop.days[1])
+        show(f"{engine}: the next day, onto {stored:,}", "run", "--date", shop.days[1])
         show_pre_run_checks(f"{engine}: the checks before a run", pipeline)
         for view in ("daily_sales", "product_sales"):
             month = f"reporting.{view} where day between '2025-12-01' and '2025-12-31'"
