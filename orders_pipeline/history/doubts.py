@@ -10,6 +10,7 @@ from orders_pipeline.history.reading import fault
 from orders_pipeline.sources.mapping import Mapper
 
 Order = dict[str, Any]
+Version = tuple[str | None, str | None]  # an order's id, and its `updated_at`
 
 
 def refuse_times_without_a_zone(rows: pa.Table, columns: list[str]) -> None:
@@ -46,16 +47,16 @@ def refuse_refunds_without_an_amount(
 
 
 def without_copies(
-    orders: list[Order], versions: list[tuple[str | None, str | None]], records: list[str]
+    versions: list[Version], records: pa.ChunkedArray, files: pa.ChunkedArray
 ) -> list[int]:
     """Exports may overlap. Returns the places of the orders that are no copy of an earlier one."""
     first_at: dict[object, int] = {}
-    for place, (order_id, updated) in enumerate(versions):
-        earlier = first_at.setdefault((order_id, updated) if order_id else place, place)
-        if records[earlier] != records[place]:
+    for place, version in enumerate(versions):
+        order_id = version[0]
+        earlier = first_at.setdefault(version if order_id else place, place)
+        if earlier != place and records[earlier] != records[place]:
             raise fault(
-                f"the order {order_id} differs between {orders[earlier]['_file']} and "
-                f"{orders[place]['_file']}, and no `updated_at` says which is newer; keep all of "
-                "its rows in one file"
+                f"the order {order_id} differs between {files[earlier]} and {files[place]}, "
+                "and no `updated_at` says which is newer; keep all of its rows in one file"
             )
     return list(first_at.values())

@@ -1,7 +1,7 @@
 """Group a history's rows into one JSON record per order, and give each its day."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
@@ -22,14 +22,18 @@ from orders_pipeline.warehouse.duckdb import memory_engine
 REQUIRED = ("order_id", "order_date", "status", "currency")
 MUST_AGREE = ("currency", "status", "updated_at")
 IDS = ("order_id", "customer_id", "line_id", "product_id", "variant_id")
-GROUPED = """select {of_order}, _file, to_json(struct_pack({as_json}, lines := _lines)) as record
+# DuckDB's groups, and Python's objects, take ten times the room of the rows.
+ROWS_AT_ONCE, ORDERS_AT_ONCE = 200_000, 10_000
+GROUPED = """select
+    {of_order}, _file, _row, to_json(struct_pack({as_json}, lines := _lines)) as record
 from (
     select
         {first_values}, _file, min(_row) as _row,
         list(struct_pack({of_line}) order by _row) filter ({is_a_line}) as _lines
     from history
+    where hash({order_id}) % {shares} = {share}
     group by _file, {key}, case when {has_no_key} then _row end
-) order by _row"""
+)"""
 
 
 @dataclass(frozen=True)
@@ -57,23 +61,33 @@ def orders_in(settings: Settings, mapper: Mapper, sheets: list[Sheet]) -> Orders
     if history.format == "shopify_export":
         rows = shopify_export.with_cancellations(rows)
     grouped = _grouped(settings, history, mapper, rows)
-    orders, texts = grouped.drop_columns(["record"]).to_pylist(), grouped["record"].to_pylist()
+    days: list[date] = []
+    versions: list[doubts.Version] = []
+    for some in grouped.drop_columns("record").to_batches(ORDERS_AT_ONCE):
+        orders = some.to_pylist()
+        days += _days(settings, mapper, orders)
+        refunded = _columns_of([mapper.fields["refunded"]])
+        doubts.refuse_refunds_without_an_amount(mapper, orders, refunded)
+        updated = mapper.fields["updated_at"].read(orders).texts.to_pylist()
+        versions += zip(mapper.ids(orders), updated, strict=True)
+    texts = grouped["record"]
     if history.format == "shopify_export":
-        texts = list(map(shopify_export.net_of_tax, texts))
-    ids, times = mapper.ids(orders), mapper.times(orders)
-    days, date_columns = [], _columns_of([mapper.fields["order_date"]])
-    for order, order_id, (_, placed) in zip(orders, ids, times, strict=True):
-        if not placed or not 1971 <= placed.year < 2100:
-            raise doubts.no_date(order, order_id, date_columns)
-        days.append(placed.astimezone(settings.zone).date())
-    refunded = _columns_of([mapper.fields["refunded"]])
-    doubts.refuse_refunds_without_an_amount(mapper, orders, refunded)
-    updated = mapper.fields["updated_at"].read(orders).texts.to_pylist()
-    kept = doubts.without_copies(orders, list(zip(ids, updated, strict=True)), texts)
-    kept.sort(key=days.__getitem__)
-    records = pa.table({"order_id": ids, "record": texts}).take(kept)
+        texts = pa.chunked_array(
+            [map(shopify_export.net_of_tax, some.to_pylist()) for some in texts.chunks], texts.type
+        )
+    kept = sorted(doubts.without_copies(versions, texts, grouped["_file"]), key=days.__getitem__)
+    records = pa.table({"order_id": [id_ for id_, _ in versions], "record": texts}).take(kept)
     unread = {h: None for s in sheets for h in s.headers if column_name(h) not in rows.column_names}
     return Orders(records, [days[place] for place in kept], list(filter(None, unread)))
+
+
+def _days(settings: Settings, mapper: Mapper, orders: list[doubts.Order]) -> Iterator[date]:
+    zone = settings.zone
+    for order, (_, placed) in zip(orders, mapper.times(orders), strict=True):
+        if not placed or not 1971 <= placed.year < 2100:
+            columns = _columns_of([mapper.fields["order_date"]])
+            raise doubts.no_date(order, mapper.ids([order])[0], columns)
+        yield placed.astimezone(zone).date()
 
 
 def _columns_of(fields: Iterable[Field]) -> list[str]:
@@ -125,7 +139,8 @@ def _respelt(rows: pa.Table, fields: list[Field], dots_by_default: bool) -> pa.T
     times = [f for f in fields if f.column.kind == "timestamp" and not f.rule.format]
     rewrite(times, lambda values: spellings.dates(values, times[0].key if times else ""))
     for field in (field for field in fields if field.column.name in IDS):
-        rewrite([field], partial(spellings.ids, field=field.column.name))
+        for name in columns.keys() & _columns_of([field]):
+            columns[name] = spellings.ids(columns[name], field.column.name)
     return pa.table(columns)
 
 
@@ -159,13 +174,19 @@ def _grouped(settings: Settings, history: History, mapper: Mapper, rows: pa.Tabl
 
     with closing(memory_engine(settings)) as db:
         db.register("history", rows.append_column("_row", pa.arange(0, rows.num_rows)))
-        return db.arrow(
+        db.run("set arrow_large_buffer_size = true")  # the records may come to over 2 GB
+        shares = rows.num_rows // ROWS_AT_ONCE + 1
+        grouped = partial(
+            db.arrow,
             GROUPED,
             of_order=listed(of_order),
             as_json=listed(of_order, "{} := {}"),
             first_values=Sql(", ".join(map(first_value, of_order))),
             of_line=listed(of_line or of_order, "{} := {}"),
             is_a_line=listed(of_line, "{} is not null", " or ") if has_lines else False,
+            order_id=listed(key, "history.{}"),
             key=listed([*key, *versions], "history.{}"),
             has_no_key=listed(key, "history.{} is null", " and "),
+            shares=shares,
         )
+        return pa.concat_tables(grouped(share=share) for share in range(shares)).sort_by("_row")

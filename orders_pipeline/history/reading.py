@@ -15,7 +15,7 @@ from orders_pipeline.lake import Lake
 from orders_pipeline.schema import Column
 from orders_pipeline.settings import Settings
 from orders_pipeline.settings.history import OF_ORDERS, column_name
-from orders_pipeline.sources.mapping.reading import paths_of
+from orders_pipeline.sources.mapping.reading import NULL, TEXT, paths_of
 from orders_pipeline.warehouse import Sql, Warehouse
 from orders_pipeline.warehouse.base import CatalogColumn, quote
 from orders_pipeline.warehouse.duckdb import DuckDbSession, memory_engine, scratch_engine
@@ -158,7 +158,14 @@ def _refuse_longer_rows(path: Path, rows: pa.Table, width: int) -> None:
 
 
 def _tidy(rows: pa.Table) -> pa.Table:
-    """Trimmed, and without empty rows."""
-    trimmed = [pc.utf8_trim_whitespace(column) for column in rows.columns]
-    columns = [pc.if_else(pc.equal(c, ""), pa.scalar(None, c.type), c) for c in trimmed]
-    return pa.table(columns, names=rows.column_names).filter(pc.coalesce(*columns).is_valid())
+    """Trimmed, and without empty rows. Most columns of a CSV file are only padding."""
+    filled = {n: _trimmed(c) for n, c in enumerate(rows.columns) if c.null_count < len(c)}
+    is_kept = pc.coalesce(pa.nulls(len(rows), TEXT), *filled.values()).is_valid()
+    nulls = pa.nulls(pc.sum(is_kept, min_count=0).as_py(), TEXT)
+    columns = [filled[n].filter(is_kept) if n in filled else nulls for n in range(rows.num_columns)]
+    return pa.table(columns, names=rows.column_names)
+
+
+def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    trimmed = pc.utf8_trim_whitespace(column)
+    return pc.if_else(pc.equal(trimmed, ""), NULL, trimmed)

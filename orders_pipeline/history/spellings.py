@@ -1,6 +1,6 @@
 """Settle how a history writes its numbers, dates and ids, from all of its values together.
 
-Each function returns how to rewrite one value. Where the values leave that open, it refuses.
+`numbers` and `dates` return how to rewrite one value. What the values leave open is refused.
 """
 
 import re
@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from dateutil import parser
 
 from orders_pipeline.history.reading import fault
@@ -20,6 +22,8 @@ SPACES = re.compile(r"['\u2019\s]")
 # Such as 1.250 or 1,250: a thousand and a quarter, or one and a quarter.
 EITHER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 NUMERIC_DATE = re.compile(r"(\d{1,4})([./-])(\d{1,2})\2(\d{1,4})\.?(?:[,\sT]+(.*))?")
+DOTTED_CLOCK = re.compile(r"(?<=[\sT])\d\d?(\.\d\d){1,2}$")
+BEFORE_OFFSET = re.compile(r" ?\b(?:GMT|UTC)(?=[+-]\d)")  # dateutil would turn the sign round
 
 
 def _undressed(text: str) -> str:
@@ -87,8 +91,7 @@ def dates(values: Iterable[str], field: str) -> Rewrite:
 
 def _iso(text: str, is_day_first: bool) -> str:
     """What cannot be read stays as it is."""
-    plain = re.sub(r" ?\b(?:GMT|UTC)(?=[+-]\d)", " ", text)  # dateutil would turn the sign round
-    plain = re.sub(r"(?<=[\sT])\d\d?(\.\d\d){1,2}$", lambda t: t[0].replace(".", ":"), plain)
+    plain = DOTTED_CLOCK.sub(lambda clock: clock[0].replace(".", ":"), BEFORE_OFFSET.sub(" ", text))
     with suppress(ValueError):
         return datetime.fromisoformat(plain).isoformat()
     if found := NUMERIC_DATE.fullmatch(plain):
@@ -115,11 +118,10 @@ def _zone(name: str | None, offset: int | None) -> int | None:
     return offset
 
 
-def ids(values: Iterable[str], field: str) -> Rewrite:
-    for value in values:
-        if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", value):
-            raise fault(
-                f"the {field} {value} was shortened by a spreadsheet, and may stand for several; "
-                "export the file again, and do not save it from there"
-            )
-    return lambda value: re.sub(r"^(\d+)[.,]0+$", r"\1", value)  # as a column of floats writes 7
+def ids(values: pa.ChunkedArray, field: str) -> pa.ChunkedArray:
+    for value in values.filter(pc.match_substring_regex(values, r"^\d([.,]\d+)?[eE]\+\d+$")):
+        raise fault(
+            f"the {field} {value} was shortened by a spreadsheet, and may stand for several; "
+            "export the file again, and do not save it from there"
+        )
+    return pc.replace_substring_regex(values, r"^(\d+)[.,]0+$", r"\1")  # as floats write 7

@@ -103,6 +103,14 @@ def test_a_way_of_saving_changes_nothing(pipeline, way):
     assert_read_right(pipeline)
 
 
+def test_a_file_that_is_grouped_in_shares_keeps_each_order_whole(pipeline, monkeypatch):
+    monkeypatch.setattr("orders_pipeline.history.orders.ROWS_AT_ONCE", 1)
+    monkeypatch.setattr("orders_pipeline.history.orders.ORDERS_AT_ONCE", 1)
+    for name in ("old.csv", "old again.csv"):
+        (pipeline.folder / name).write_text(CLEAN)
+    assert_read_right(pipeline)
+
+
 @pytest.mark.parametrize("cause", REFUSED)
 def test_what_is_ambiguous_is_refused_by_its_cause(pipeline, cause):
     (pipeline.folder / "old.csv").write_text(REFUSED[cause])
