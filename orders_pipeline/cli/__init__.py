@@ -43,6 +43,13 @@ def invoke(args: list[str]) -> int:
         message, status = f"orders: {error}", 1
     except click.Abort:
         message, status = "orders: interrupted", 1
+    except Exception as error:
+        from sqlalchemy.exc import OperationalError  # only Dagster uses it
+
+        if not isinstance(error, OperationalError):
+            raise
+        mend = "see that its disk has room and its database is up, then repeat the command"
+        message, status = f"orders: Dagster's storage failed ({error.orig}); {mend}", 1
     click.echo(scrub(message), err=True)
     return status
 

@@ -25,6 +25,15 @@ def test_state_lives_under_the_home_and_outlives_the_instance(pipeline):
     assert not (ROOT / "history").exists()
 
 
+def test_storage_that_cannot_be_opened_is_named_in_one_line(pipeline):
+    with pipeline.instance():
+        (runs,) = pipeline.home.rglob("runs.db")
+    runs.unlink()
+    runs.mkdir()
+    (said,) = pipeline("status", expect=1).err.splitlines()
+    assert "Dagster's storage failed (unable to open database file)" in said
+
+
 def test_the_ui_hears_of_new_events(pipeline):
     heard = threading.Event()
     with pipeline.instance() as instance:
