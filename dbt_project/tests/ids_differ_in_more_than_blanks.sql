@@ -1,4 +1,8 @@
-{{ config(enabled=target.type == 'redshift', meta={'gate': true}) }}
+{#- Described here: dbt warns of an entry in tests.yml for a test that is off. -#}
+{{ config(
+    enabled=target.type == 'redshift',
+    meta={'gate': true, 'description': 'No two orders have ids that Redshift takes for the same.'},
+) }}
 
 -- Redshift compares 'A1' and 'A1 ' as equal, so one order would take the other's place.
 with arriving as (

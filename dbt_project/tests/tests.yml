@@ -4,8 +4,6 @@
 data_tests:
   - name: orders_are_unique
     description: No order appears twice in a batch.
-  - name: ids_differ_in_more_than_blanks
-    description: No two orders have ids that Redshift takes for the same.
   - name: lines_are_unique
     description: No line id appears twice in an order.
   - name: orders_have_keys

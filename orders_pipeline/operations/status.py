@@ -6,7 +6,7 @@ from datetime import date, datetime
 import dagster as dg
 
 from orders_pipeline.alerts.incidents import Incident
-from orders_pipeline.days import ONE_DAY, bounds
+from orders_pipeline.days import bounds
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.operations import damage
 from orders_pipeline.runs import journal, lookup, tags
@@ -70,8 +70,8 @@ def add_seconds(days: list[Day], instance: dg.DagsterInstance, settings: Setting
 
 def is_in_reach(settings: Settings, day: date, now: datetime) -> bool:
     """As far as the settings tell."""
-    reach, start = settings.source.reach_days, bounds(day, settings.zone)[0]
-    is_served = not settings.has_only_history and not (reach and start < now - reach * ONE_DAY)
+    start = bounds(day, settings.zone)[0]
+    is_served = not settings.has_only_history and settings.source.reaches(start, now)
     return is_served or settings.is_history(day)
 
 

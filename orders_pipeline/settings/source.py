@@ -1,5 +1,6 @@
 """Where orders come from. The named kinds are presets of these same keys."""
 
+from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
@@ -210,6 +211,9 @@ class SourceSettings(Section):
             lines=lines,
             statuses=self.statuses | history.all_statuses,
         )
+
+    def reaches(self, moment: datetime, now: datetime) -> bool:
+        return not self.reach_days or moment >= now - timedelta(days=self.reach_days)
 
     @property
     def has_lines(self) -> bool:

@@ -132,8 +132,8 @@ class Source(ABC):
 
     def out_of_reach(self, start: datetime, now: datetime) -> Problem | None:
         """For a day that the source cannot see, and would answer with nothing."""
-        reach = self.settings.reach_days
-        if reach and start < now - timedelta(days=reach):
+        if not self.settings.reaches(start, now):
+            reach = self.settings.reach_days
             return Problem(Cause.SETUP, f"the source keeps {reach} days (source.reach_days)")
         return None
 
