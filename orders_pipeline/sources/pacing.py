@@ -46,6 +46,7 @@ class Pacer:
     def __init__(self, settings: SourceSettings) -> None:
         self._settings = settings
         self._changed = threading.Condition()
+        self._first_in_line = threading.Lock()  # a slice that is passed over would end late, alone
         self._in_flight = 0
         self._tokens = math.inf
         self._limit = math.inf
@@ -57,7 +58,7 @@ class Pacer:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        with self._changed:
+        with self._first_in_line, self._changed:
             while (wait := self._wait()) > 0:
                 if wait > max(self._settings.limits.wait_seconds, 1):
                     message = f"the source's rate limit asks for a wait of {wait:.0f} s"

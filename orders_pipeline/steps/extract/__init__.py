@@ -165,7 +165,12 @@ def _report(outcome: Outcome, batch: RawBatch) -> None:
     pages = [length for part in batch.parts for length, _ in part.pages]
     facts = {"rows": batch.records, "pages": len(pages), "megabytes": sum(pages) / 1e6}
     outcome.done[batch.day] = {"raw_orders": facts}
-    count, days = batch.source_count, batch.days_counted
-    summary = "the source has no count" if count is None else f"the source counts {count:,}"
-    summary = f"{batch.distinct:,} distinct orders; {summary}" + f" in {days} days" * (days > 1)
+    if batch.source_count is None:
+        proof = "the source has no count"
+    elif batch.days_counted > 1:
+        days = f"the {batch.days_counted} days that were listed together"
+        proof = f"{days} reach the source's count of {batch.source_count:,}"
+    else:
+        proof = f"the source counts {batch.source_count:,}"
+    summary = f"{batch.distinct:,} distinct orders; {proof}"
     outcome.checks.append(CheckResult("source_count", batch.day, True, "error", summary))
