@@ -101,7 +101,8 @@ def _named(history: History, mapper: Mapper, fields: list[Field], sheet: Sheet) 
 
     def has(key: str) -> bool:
         field = mapper.fields[key]
-        return field.rule.default is not None or bool({*_columns_of([field])} & {*names})
+        has_default = field.rule.default is not None and key != "order_id"
+        return has_default or bool({*_columns_of([field])} & {*names})
 
     listed = f"Its columns are {', '.join(filter(None, sheet.headers))[:600]}"
     for field in (field for field in fields if not field.may_be_absent):
@@ -110,7 +111,8 @@ def _named(history: History, mapper: Mapper, fields: list[Field], sheet: Sheet) 
     has_lines = has("lines.amount") or (has("lines.quantity") and has("lines.unit_price"))
     for key in (*REQUIRED, *([] if has_lines or has("subtotal") else ["total"])):
         if not has(key):
-            fix = f"set source.history.fields.{key} to its column, or to {{default: …}}"
+            fix = f"set source.history.fields.{key} to its column"
+            fix += ", or to {default: …}" * (key != "order_id")
             raise fault(f"{sheet.name} has no column {key}; {fix}. {listed}")
 
     wanted = _columns_of(fields if has_lines else mapper.orders.fields)

@@ -124,4 +124,4 @@ def ids(values: pa.ChunkedArray, field: str) -> pa.ChunkedArray:
             f"the {field} {value} was shortened by a spreadsheet, and may stand for several; "
             "export the file again, and do not save it from there"
         )
-    return pc.replace_substring_regex(values, r"^(\d+)[.,]0+$", r"\1")  # as floats write 7
+    return pc.replace_substring_regex(values, r"^(\p{Nd}+)[.,]0+$", r"\1")  # as floats write 7

@@ -143,6 +143,12 @@ def test_files_of_one_name_in_two_folders_and_a_guest_written_as_zero(pipeline):
     assert guest["customer_id"] is None
 
 
+def test_a_default_cannot_stand_for_the_orders_ids(pipeline):
+    duckdb.sql(f"copy (select 1 as total) to '{pipeline.folder}/old.parquet'")
+    pipeline.set(source__history__fields={"order_id": {"default": "z"}})
+    assert "has no column order_id" in pipeline("preview", "--history", expect=1).err
+
+
 def test_gzip_and_parquet_together(pipeline):
     (pipeline.folder / "old[1].csv.gz").write_bytes(gzip.compress((HEADER + ROWS[2]).encode()))
     (pipeline.folder / "rows.csv").write_text(HEADER + ROWS[0] + ROWS[1])
