@@ -5,7 +5,6 @@ ledger/erasures/ID.json      one per erasure
 """
 
 import hashlib
-import re
 import secrets
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -14,14 +13,10 @@ import msgspec
 
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import Lake, ledger
+from orders_pipeline.privacy.addresses import Addresses, folded
 
 FOLDER = "ledger/erasures"
 KEY = f"{FOLDER}/key"
-
-
-def folded(text: str) -> str:
-    """In the one letter case in which addresses are compared. `lower` makes two letters of an İ."""
-    return text.strip().replace("İ", "i").lower().replace("ς", "σ")  # noqa: RUF001
 
 
 class Erasure(msgspec.Struct):
@@ -49,15 +44,8 @@ class Person:
         return cls(*({value} if value else set() for value in given))
 
     @property
-    def spellings(self) -> set[str]:
-        """Of their addresses, which may also be in a URL."""
-        return self.emails | {email.replace("@", "%40") for email in self.emails}
-
-    @property
-    def addresses(self) -> re.Pattern[str]:
-        """`ann@a.example` is not found in `joann@a.example`."""
-        any_of = "|".join(map(re.escape, self.spellings)) or "(?!)"
-        return re.compile(rf"(?<![\w.+-])(?:{any_of})(?![\w-]|\.\w)", re.IGNORECASE)
+    def addresses(self) -> Addresses:
+        return Addresses(self.emails)
 
 
 @dataclass(frozen=True)

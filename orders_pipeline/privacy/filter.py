@@ -1,22 +1,18 @@
 """Take people out of a page. Of their orders, only what the money is read from stays."""
 
-import json
-import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from orders_pipeline.lake import Lake
 from orders_pipeline.privacy import erasures
-from orders_pipeline.privacy.erasures import Marker, Person, folded
+from orders_pipeline.privacy.addresses import Addresses, folded, possible_in, texts_with_an_at
+from orders_pipeline.privacy.erasures import Marker, Person
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Source
 from orders_pipeline.sources.mapping.reading import Field, storable
 from orders_pipeline.sources.replies import encode, steps_of
 
-ERASED = "[erased]"
-EMAIL = re.compile(r"\w[\w.+'-]*@[\w-]+(?:\.[\w-]+)*")
 Paths = list[tuple[str, ...]]
 
 
@@ -86,14 +82,8 @@ class Filter:
 
     def _emails_in(self, body: bytes) -> set[str]:
         """Those of erased people, anywhere in the JSON."""
-        found = set()
-        for at in re.finditer(rb"@|\\u0040|%40", body) if self.marks else ():
-            literal = body[body.rfind(b'"', 0, at.start()) + 1 : body.find(b'"', at.end())]
-            text = literal.decode(errors="replace").rstrip("\\")
-            if "\\" in text:
-                with suppress(ValueError):
-                    text = json.loads(f'"{text}"', strict=False)
-            found |= {folded(text), *EMAIL.findall(folded(text).replace("%40", "@"))}
+        texts = set(texts_with_an_at(body)) if self.marks else ()
+        found = {email for text in texts for email in possible_in(text)}
         return {email for email in found if self.marker.email(email) in self.marks}
 
 
@@ -136,7 +126,7 @@ def _pruned(value: Any, kept: Paths) -> Any:
 
 
 def _encoded(document: Any, emails: set[str]) -> bytes:
-    address = Person(emails).addresses
+    addresses = Addresses(emails)
 
     def plain(value: Any) -> Any:
         if type(value) is dict:
@@ -144,7 +134,7 @@ def _encoded(document: Any, emails: set[str]) -> bytes:
         if type(value) is list:
             return list(map(plain, value))
         if type(value) is str:
-            return storable(address.sub(ERASED, value) if emails else value)
+            return storable(addresses.struck_from(value) if emails else value)
         return value
 
     return encode(plain(document))

@@ -12,7 +12,8 @@ from orders_pipeline.lake import ledger
 from orders_pipeline.lake.scratch import clear_abandoned
 from orders_pipeline.operations.erase import files, proof, tables
 from orders_pipeline.privacy import erasures
-from orders_pipeline.privacy.erasures import Erasure, Marker, Person, folded
+from orders_pipeline.privacy.addresses import folded
+from orders_pipeline.privacy.erasures import Erasure, Marker, Person
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.export import export
 from orders_pipeline.steps.integrity import records

@@ -11,7 +11,9 @@ import zstandard
 from orders_pipeline.errors import Problem
 from orders_pipeline.operations.erase import files
 from orders_pipeline.operations.erase.tables import holds_any
-from orders_pipeline.privacy.erasures import Person, folded
+from orders_pipeline.privacy.addresses import texts_with_an_at
+from orders_pipeline.privacy.erasures import Person
+from orders_pipeline.privacy.traces import may_hold
 from orders_pipeline.steps.context import Context
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import quote
@@ -34,8 +36,7 @@ def _holds(db: Session, rows: Sql, texts: list[str], person: Person) -> bool:
         rows=rows,
         mentions=holds_any(db, texts, person),
     )
-    address = person.addresses
-    return any(address.search(cell) for row in suspects for cell in row if cell)
+    return any(map(person.addresses.are_in, (cell for row in suspects for cell in row if cell)))
 
 
 def in_tables(context: Context, person: Person) -> Iterator[str]:
@@ -57,7 +58,7 @@ def in_tables(context: Context, person: Person) -> Iterator[str]:
 
 
 def in_lake(context: Context, person: Person) -> Iterator[str]:
-    lake, address = context.lake, person.addresses
+    lake, addresses, is_suspect = context.lake, person.addresses, may_hold(Person(person.emails))
     with scratch_engine(context.settings) as (engine, folder), ThreadPoolExecutor(2) as pool:
         engine.run("select 1")
 
@@ -66,10 +67,10 @@ def in_lake(context: Context, person: Person) -> Iterator[str]:
                 if key.endswith(".parquet"):
                     with closing(engine.sibling()) as db:
                         return _parquet_holds(db, lake.local_copy(key, folder), person)
-                text = _text_of(key, lake.read(key)) if person.emails else ""
+                content = _unpacked(key, lake.read(key)) if person.emails else b""
             except (Problem, zstandard.ZstdError):
                 return True  # what cannot be searched is not proved
-            return any(email in text for email in person.spellings) and bool(address.search(text))
+            return is_suspect(content) and any(map(addresses.are_in, texts_with_an_at(content)))
 
         keys = [key for area in AREAS for key in lake.keys(area)]
         yield from (
@@ -86,9 +87,7 @@ def _parquet_holds(db: Session, file: Path, person: Person) -> bool:
     return _holds(db, rows, [name for name, kind, *_ in columns if kind == "VARCHAR"], person)
 
 
-def _text_of(key: str, content: bytes) -> str:
-    if key.endswith(".zst"):
-        content = (
-            zstandard.ZstdDecompressor().stream_reader(content, read_across_frames=True).read()
-        )
-    return folded(content.decode(errors="replace"))
+def _unpacked(key: str, content: bytes) -> bytes:
+    if not key.endswith(".zst"):
+        return content
+    return zstandard.ZstdDecompressor().stream_reader(content, read_across_frames=True).read()

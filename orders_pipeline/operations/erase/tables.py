@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterable
 
 from orders_pipeline import schema
-from orders_pipeline.privacy.erasures import Person, folded
-from orders_pipeline.privacy.filter import ERASED
+from orders_pipeline.privacy.addresses import folded
+from orders_pipeline.privacy.erasures import Person
 from orders_pipeline.schema import Column
 from orders_pipeline.steps import integrity, ledger
 from orders_pipeline.steps.context import Context
@@ -24,7 +24,7 @@ def holds_any(db: Session, columns: Iterable[str], person: Person) -> Sql:
             "lower({column}) like {sure}", column=quote(column), sure=UNSURE.sub("%", f" {one} ")
         )
         for column in columns
-        for one in person.spellings
+        for one in person.addresses.spellings
     )
     return Sql(f"({' or '.join(tests) or 'false'})")
 
@@ -34,7 +34,8 @@ def rewordings(db: Session, rows: Sql, column: str, person: Person) -> dict[str,
     query = "select distinct {column} from {rows} where {mentions}"
     mentions = holds_any(db, [column], person)
     texts = db.column(query, column=quote(column), rows=rows, mentions=mentions)
-    return {old: new for old in texts if (new := person.addresses.sub(ERASED, old)) != old}
+    reworded = zip(texts, map(person.addresses.struck_from, texts), strict=True)
+    return {old: new for old, new in reworded if new != old}
 
 
 def people(tables: Tables, db: Session, person: Person) -> list[Person]:

@@ -1,0 +1,57 @@
+"""Find email addresses in text, in any letter case."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import pairwise
+
+ERASED = "[erased]"
+# `ann@a.example` is not in `joann@a.example`, `d'ann@a.example` or `ann@a.example.org`.
+START, END = r"(?<![\w.+-])(?<!\w')", r"(?![\w-]|\.\w)"
+STARTS, ENDS = re.compile(START), re.compile(END)
+FARTHEST = 100  # from its @, that an address begins or ends
+
+
+def folded(text: str) -> str:
+    """In the one case in which addresses are compared. `lower` gives an İ a second dot."""
+    return text.strip().lower().replace("i\u0307", "i").replace("ς", "σ")  # noqa: RUF001
+
+
+class Addresses:
+    def __init__(self, emails: Collection[str]) -> None:
+        """Given as `folded`. They may also be in a URL."""
+        self.spellings = {*emails, *(email.replace("@", "%40") for email in emails)}
+        any_of = "|".join(map(re.escape, self.spellings)).replace("i", "i\u0307?") or "(?!)"
+        self._pattern = re.compile(f"{START}(?:{any_of}){END}", re.IGNORECASE)
+
+    def struck_from(self, text: str) -> str:
+        """The pattern takes more letters for the same than `folded` does."""
+        return self._pattern.sub(
+            lambda found: ERASED if folded(found[0]) in self.spellings else found[0], text
+        )
+
+    def are_in(self, text: str) -> bool:
+        return self.struck_from(text) != text
+
+
+def possible_in(text: str) -> Iterator[str]:
+    """Whatever `Addresses` could find there, for one who knows addresses only by their hashes."""
+    yield (text := folded(text))
+    for word in text.replace("%40", "@").split():
+        for before, after in pairwise(word.split("@")):
+            before, after = before[-FARTHEST:], after[:FARTHEST]
+            names = [before[start.start() :] for start in STARTS.finditer(before)]
+            domains = [after[: end.start()] for end in ENDS.finditer(after)]
+            yield from (f"{name}@{domain}" for name in names for domain in domains)
+
+
+def texts_with_an_at(document: bytes) -> Iterator[str]:
+    """The strings of some JSON that may hold an address. Decoding all of it takes far longer."""
+    for at in re.finditer(rb"@|\\u0040|%40", document):
+        literal = document[document.rfind(b'"', 0, at.start()) + 1 : document.find(b'"', at.end())]
+        text = literal.decode(errors="replace").rstrip("\\")
+        if "\\" in text:
+            with suppress(ValueError):
+                text = json.loads(f'"{text}"', strict=False)
+        yield text
