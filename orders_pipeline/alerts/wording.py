@@ -50,7 +50,7 @@ def impact(incident: Incident) -> str:
     if _failed_steps(incident) and steps <= {"report", "export"}:
         return "The facts are right; the exports are stale, and so is the report if it failed."
     if stale:
-        return f"These days are missing, or as last published. Out of date until then: {stale}."
+        return f"These days are missing, or as last published. Their changes to {stale} wait too."
     seen = "Readers saw no wrong data: these days are missing, or as they were last published."
     if incident.cause == Cause.GATE:
         return seen

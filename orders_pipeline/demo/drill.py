@@ -93,7 +93,7 @@ def stage_drill(failure: str) -> str:
         )
     return (
         f"\n{page}\nThe drill: {HINTS[failure].format(config=config, home=home)}\n"
-        f"Start every command with {wrapper}, as the page does. Its links need the drill's own UI:\n"
+        f"Start every command with {wrapper}, as the page does. Its links need its own UI:\n"
         f"    {wrapper} orders dev\nYou are done when\n"
         f"    {wrapper} orders notify\nreports no open incident. Then delete {home}."
     )

@@ -71,7 +71,7 @@ def test_an_overridden_refund_takes_the_old_money_out_and_the_page_names_its_day
     )
     pipeline.run(D2, expect=1)
     page = open_incidents(pipeline)["F4"]["page"]
-    assert f"Out of date until then: {D1}" in page and "no wrong data" not in page
+    assert f"Their changes to {D1} wait too" in page and "no wrong data" not in page
     pipeline("override", "--date", D2, "--reason", "r")
     assert pipeline.report() == {(D1, "EUR"): (2, 20, 2)}
     pipeline(*DEEP)
