@@ -60,7 +60,7 @@ def test_a_warehouse_that_is_away_is_one_page(pipeline, second, receivers):
     add_second(pipeline, second)
     pipeline.set(warehouse__url="postgresql://nobody@127.0.0.1:1/away")
     for shop in ("main", "us"):
-        pipeline.run(pipeline.due, "--shop", shop, expect=1)
+        pipeline("run", "--shop", shop, expect=1)  # each its own due day
     pipeline("notify", expect=None)
     assert len(receivers.threads) == 1 and receivers.actions.count("trigger") == 1
     assert any("The same cause" in text and "dev us" in text for text in receivers.said())
