@@ -22,6 +22,7 @@ SPACES = re.compile(r"['\u2019\s]")
 # Such as 1.250 or 1,250: a thousand and a quarter, or one and a quarter.
 EITHER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 NUMERIC_DATE = re.compile(r"(\d{1,4})([./-])(\d{1,2})\2(\d{1,4})\.?(?:[,\sT]+(.*))?")
+SHORTENED = r"^\p{Nd}([.,]\p{Nd}+)?[eE]\+\p{Nd}+$"  # for Arrow, whose \d is only ASCII
 DOTTED_CLOCK = re.compile(r"(?<=[\sT])\d\d?(\.\d\d){1,2}$")
 BEFORE_OFFSET = re.compile(r" ?\b(?:GMT|UTC)(?=[+-]\d)")  # dateutil would turn the sign round
 
@@ -119,7 +120,7 @@ def _zone(name: str | None, offset: int | None) -> int | None:
 
 
 def ids(values: pa.ChunkedArray, field: str) -> pa.ChunkedArray:
-    for value in values.filter(pc.match_substring_regex(values, r"^\d([.,]\d+)?[eE]\+\d+$")):
+    for value in values.filter(pc.match_substring_regex(values, SHORTENED)):
         raise fault(
             f"the {field} {value} was shortened by a spreadsheet, and may stand for several; "
             "export the file again, and do not save it from there"
