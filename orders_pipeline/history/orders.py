@@ -19,7 +19,7 @@ from orders_pipeline.warehouse import Sql
 from orders_pipeline.warehouse.base import quote
 from orders_pipeline.warehouse.duckdb import memory_engine
 
-REQUIRED = ("order_id", "order_date", "status", "currency")
+REQUIRED = ("order_date", "status", "currency")
 MUST_AGREE = ("currency", "status", "updated_at")
 IDS = ("order_id", "customer_id", "line_id", "product_id", "variant_id")
 # DuckDB's groups, and Python's objects, take ten times the room of the rows.
@@ -61,12 +61,12 @@ def orders_in(settings: Settings, mapper: Mapper, sheets: list[Sheet]) -> Orders
     if history.format == "shopify_export":
         rows = shopify_export.with_cancellations(rows)
     grouped = _grouped(settings, history, mapper, rows)
+    refunded = _columns_of([mapper.fields["refunded"]])
     days: list[date] = []
     versions: list[doubts.Version] = []
     for some in grouped.drop_columns("record").to_batches(ORDERS_AT_ONCE):
         orders = some.to_pylist()
         days += _days(settings, mapper, orders)
-        refunded = _columns_of([mapper.fields["refunded"]])
         doubts.refuse_refunds_without_an_amount(mapper, orders, refunded)
         updated = mapper.fields["updated_at"].read(orders).texts.to_pylist()
         versions += zip(mapper.ids(orders), updated, strict=True)
@@ -101,18 +101,19 @@ def _named(history: History, mapper: Mapper, fields: list[Field], sheet: Sheet) 
 
     def has(key: str) -> bool:
         field = mapper.fields[key]
-        has_default = field.rule.default is not None and key != "order_id"
-        return has_default or bool({*_columns_of([field])} & {*names})
+        return field.rule.default is not None or bool({*_columns_of([field])} & {*names})
 
     listed = f"Its columns are {', '.join(filter(None, sheet.headers))[:600]}"
     for field in (field for field in fields if not field.may_be_absent):
         if absent := [name for name in _columns_of([field]) if name not in names]:
             raise fault(f"{sheet.name} has no column {absent[0]}, for {field.key}. {listed}")
+    if not {*_columns_of([mapper.fields["order_id"]])} & {*names}:  # no default can stand for it
+        fix = "set source.history.fields.order_id to its column"
+        raise fault(f"{sheet.name} has no column order_id; {fix}. {listed}")
     has_lines = has("lines.amount") or (has("lines.quantity") and has("lines.unit_price"))
     for key in (*REQUIRED, *([] if has_lines or has("subtotal") else ["total"])):
         if not has(key):
-            fix = f"set source.history.fields.{key} to its column"
-            fix += ", or to {default: …}" * (key != "order_id")
+            fix = f"set source.history.fields.{key} to its column, or to {{default: …}}"
             raise fault(f"{sheet.name} has no column {key}; {fix}. {listed}")
 
     wanted = _columns_of(fields if has_lines else mapper.orders.fields)

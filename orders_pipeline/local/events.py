@@ -33,6 +33,10 @@ class Held(threading.local):
         self.results: list[tuple[dg.EventLogEntry, dg.AssetCheckEvaluation]] = []
 
 
+def _add_events(conn: sqlalchemy.Connection, rows: list[dict[str, Any]]) -> Sequence[int]:
+    return conn.execute(ADD_EVENTS, rows).scalars().all()
+
+
 def _store_result(
     conn: sqlalchemy.Connection, result: dg.AssetCheckEvaluation, row: dict[str, Any], id_: int
 ) -> None:
@@ -89,8 +93,7 @@ class EventLog(ConsolidatedSqliteEventLogStorage):
             return
         rows = [self._event_to_row(event) for event, _ in held]
         with self._engine.begin() as conn:
-            ids = conn.execute(ADD_EVENTS, rows).scalars().all()
-            for (_, result), row, id_ in zip(held, rows, ids, strict=True):
+            for (_, result), row, id_ in zip(held, rows, _add_events(conn, rows), strict=True):
                 _store_result(conn, result, row, id_)
 
     def _store_asset_check_evaluation_planned(self, event: Any, event_id: int | None) -> None:
@@ -112,7 +115,7 @@ class EventLog(ConsolidatedSqliteEventLogStorage):
         """The days of an asset, in one transaction, as dagster-postgres stores them."""
         self._store_held_results()
         with self._engine.begin() as conn:
-            ids = conn.execute(ADD_EVENTS, list(map(self._event_to_row, events))).scalars().all()
+            ids = _add_events(conn, list(map(self._event_to_row, events)))
             stored = [(e.get_dagster_event(), e, id_) for e, id_ in zip(events, ids, strict=True)]
             self._store_asset_event_tags(conn, events, ids)
             newest = {(of.asset_key, of.event_type): (e, n) for of, e, n in stored if of.asset_key}
