@@ -2,10 +2,11 @@
 PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses 3 --maxschedchunk 2
+# A module's tests share their fixtures, so they go to one worker.
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: run dev test test-slow unit lint
+.PHONY: run dev test test-slow test-long unit snapshots lint
 
 run: .venv/.synced
 	$(BIN)/orders backfill --from 7-days-ago --to yesterday
@@ -16,13 +17,22 @@ dev: .venv/.synced
 	$(BIN)/dagster dev
 
 test: .venv/.synced
-	$(PYTEST) -m "not slow"
+	$(PYTEST) --numprocesses 2 -m "not slow and not long"
 
+# More workers than cores, since those with a daemon mostly wait for its next tick.
 test-slow: .venv/.synced
-	$(PYTEST) -m slow
+	$(PYTEST) --numprocesses 4 -m "slow and not long"
+
+test-long: .venv/.synced
+	$(PYTEST) --numprocesses 2 -m long
+	$(BIN)/python -m tests.survival duckdb 50
+	$(BIN)/python -m tests.survival postgres 50
 
 unit: .venv/.synced
 	$(BIN)/pytest tests/unit
+
+snapshots: .venv/.synced
+	$(BIN)/pytest tests/contract --update-snapshots
 
 lint: .venv/.synced
 	$(BIN)/ruff check .

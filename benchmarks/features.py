@@ -5,8 +5,8 @@ from pathlib import Path
 
 from benchmarks.others import pipeline_on, show
 from benchmarks.shop import ServedShop, serve
-from tests.driver import Pipeline
 from tests.servers.dagster import running_dagster
+from tests.support.pipeline import Pipeline
 
 DAYS, SIZES = 45, (700, 7_000)
 AS_A_FILE = """copy (

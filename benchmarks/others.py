@@ -26,12 +26,13 @@ from orders_pipeline.runs import journal
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
 from orders_pipeline.warehouse import totals
-from tests.driver import BIN, Pipeline, day_plus
-from tests.pipeline.test_sources import REST
 from tests.servers import shopify, shops, woocommerce
 from tests.servers.aws import running_aws
 from tests.servers.dagster import running_dagster
 from tests.servers.postgres import running_postgres
+from tests.support.home import BIN
+from tests.support.orders import day_plus
+from tests.support.pipeline import Pipeline
 
 EMPTY_DAY = date(2026, 9, 1)
 HISTORY_DAYS = 100
@@ -180,7 +181,7 @@ def sources() -> None:
             )
             shop.scopes, shop.page_cap = ["read_all_orders"], 500
             if kind == "rest":
-                Path("orders.yaml").write_text(REST.replace("size: 50", "size: 500"))
+                Path("orders.yaml").write_text(shops.SETTINGS.replace("size: 50", "size: 500"))
             time_command([BIN / "orders", "run", "--date", str(EMPTY_DAY)])
             for number in range(5000):
                 clock = f"{number % 22 + 1:02}:{number % 60:02}:00"

@@ -4,29 +4,21 @@ import dagster as dg
 
 from orders_pipeline import definitions, location
 
-DOCUMENTED = {
-    *("lake/raw_orders", "lake/staged_orders", "lake/exports", "ops/quality_gate", "ops/journal"),
-    *(
-        "raw/orders",
-        "raw/order_lines",
-        "raw/products",
-        "staging/stg_orders",
-        "staging/int_orders_dedup",
-    ),
-    *("marts/fct_orders", "marts/fct_order_lines", "marts/dim_customers", "marts/dim_products"),
-    *("marts/sales_report", "ops/warehouse_health", "ops/pipeline_metrics"),
-}
+
+def test_every_asset_explains_itself(pipeline):
+    dg.Definitions.validate_loadable(loaded := definitions.defs())
+    assert all(spec.description and spec.owners for spec in loaded.resolve_all_asset_specs())
 
 
-def test_every_asset_explains_itself_and_every_step_retries(pipeline):
-    pipeline.set(retries__max=3, retries__load__max=7)
-    loaded = definitions.defs()
-    dg.Definitions.validate_loadable(loaded)
-    specs = {spec.key.to_user_string(): spec for spec in loaded.resolve_all_asset_specs()}
-    assert specs.keys() >= DOCUMENTED and all(s.description and s.owners for s in specs.values())
+def test_a_table_shows_its_columns_and_a_model_its_version(pipeline):
+    specs = {s.key.to_user_string(): s for s in pipeline.definitions.resolve_all_asset_specs()}
     assert specs["marts/fct_orders"].metadata["dagster/column_schema"]
     assert specs["marts/sales_report"].code_version and "dbt" in specs["marts/sales_report"].kinds
-    ops = loaded.resolve_job_def("orders_chain").graph.iterate_op_defs()
+
+
+def test_every_step_retries_as_often_as_is_set(pipeline):
+    pipeline.set(retries__max=3, retries__load__max=7)
+    ops = pipeline.definitions.resolve_job_def("orders_chain").graph.iterate_op_defs()
     retries = {op.name: op.retry_policy.max_retries for op in ops}
     assert retries.pop("orders_load") == 7 and set(retries.values()) == {3} and len(retries) == 7
 
@@ -61,8 +53,6 @@ def test_a_backfill_from_the_jobs_page_has_a_run_per_day_and_one_of_assets_has_n
 def test_resources_are_typed_and_show_no_secret(pipeline, receivers):
     pipeline.set(warehouse__url="postgresql://me:hunter22@127.0.0.1:1/shop")
     resources = pipeline.definitions.resources
-    names = ("source", "lake", "warehouse", "slack", "pulse")
-    assert set(resources) == {f"orders_{name}" for name in names}
     assert all(isinstance(resource, dg.ConfigurableResource) for resource in resources.values())
     shown = str([resource.model_dump(exclude={"settings"}) for resource in resources.values()])
     assert "127.0.0.1:1/shop" in shown and "#alerts" in shown

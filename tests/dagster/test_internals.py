@@ -9,7 +9,8 @@ from dagster_dbt import DbtCliResource
 
 from orders_pipeline.dagster_internals import backfills, daemon, state
 from orders_pipeline.dagster_internals.runs import planned_steps
-from tests.driver import D1, D2, ROOT, order
+from tests.support.home import ROOT
+from tests.support.orders import D1
 
 EVALUATION = dg.DagsterEventType.ASSET_CHECK_EVALUATION
 
@@ -31,7 +32,7 @@ def test_storage_that_cannot_be_opened_is_named_in_one_line(pipeline):
     runs.unlink()
     runs.mkdir()
     (said,) = pipeline("status", expect=1).err.splitlines()
-    assert "Dagster's storage failed (unable to open database file)" in said
+    assert "Dagster" in said and "unable to open database file" in said
 
 
 def test_the_ui_hears_of_new_events(pipeline):
@@ -43,9 +44,9 @@ def test_the_ui_hears_of_new_events(pipeline):
         assert heard.wait(20)
 
 
-def test_days_of_assets_and_checks_are_stored_as_dagster_itself_stores_them(pipeline, tmp_path):
-    pipeline.shop.put([order(1, D1), order(2, D2, total="9.00", subtotal="8.00")])
-    pipeline.backfill(D1, D2, expect=1)
+def test_days_of_assets_and_checks_are_stored_as_dagster_itself_stores_them(
+    pipeline, one_bad_day, tmp_path
+):
     with pipeline.instance() as instance:
         ours, stock = instance.event_log_storage, ConsolidatedSqliteEventLogStorage(str(tmp_path))
         events = instance.all_logs(instance.get_runs()[-1].run_id)

@@ -8,7 +8,10 @@ from dagster.components.testing import create_defs_folder_sandbox
 
 from orders_pipeline import definitions
 from orders_pipeline.dagster_internals import backfills
-from tests.driver import D1, D2, QUIET, order, orders
+from orders_pipeline.errors import Cause
+from tests.support.marks import slow
+from tests.support.orders import D1, D2, order, orders
+from tests.support.pipeline import QUIET
 
 DAYS = dg.DailyPartitionsDefinition(start_date="2026-01-01")
 
@@ -37,12 +40,11 @@ def theirs():
 
 
 def incidents(pipeline):
-    return [i for i in pipeline("notify", "--json").json["incidents"] if i["cause"] != "freshness"]
+    return [incident for cause, incident in pipeline.incidents().items() if cause != Cause.LATE]
 
 
 def test_under_a_prefix_nothing_collides_and_their_executor_stays(pipeline):
     pipeline.set(dagster__key_prefix="shop")
-    pipeline.add_to_dbt({"models/marts/own.sql": "select * from {{ ref('sales_report') }}"})
     ours = definitions.defs()
     merged = dg.Definitions.merge(theirs(), ours)
     dg.Definitions.validate_loadable(merged)
@@ -51,6 +53,11 @@ def test_under_a_prefix_nothing_collides_and_their_executor_stays(pipeline):
     names = [*(each.name for each in (*ours.jobs, *ours.schedules, *ours.sensors)), *ours.resources]
     assert all(name.startswith("shop_") for name in names)
 
+
+@slow
+def test_under_a_prefix_a_day_is_published_with_the_teams_own_model(pipeline, prepared):
+    pipeline.set(dagster__key_prefix="shop")
+    pipeline.add_to_dbt({"models/marts/own.sql": "select * from {{ ref('sales_report') }}"})
     pipeline.shop.put(orders(2))
     pipeline.run()
     assert pipeline.green_days("shop/marts/own") == {D1}
@@ -71,7 +78,7 @@ def test_it_loads_as_a_component(pipeline):
 
 
 @pytest.fixture
-def shared_job(pipeline):
+def shared_job(pipeline, prepared):
     """Theirs loads a table that our gate reads; another of theirs reads our facts."""
     sources = """sources:
   - name: crm
@@ -102,6 +109,7 @@ def shared_job(pipeline):
     return dg.Definitions.merge(team, definitions.defs()).resolve_job_def("everything"), seen
 
 
+@slow
 def test_their_assets_run_before_and_after_ours_and_not_after_a_blocked_day(pipeline, shared_job):
     job, seen = shared_job
     pipeline.shop.put([order("a", D1), order("b", D2)])
@@ -111,6 +119,7 @@ def test_their_assets_run_before_and_after_ours_and_not_after_a_blocked_day(pipe
     assert [incident["days"] for incident in incidents(pipeline)] == [[D2]]
 
 
+@slow
 def test_their_failures_open_no_incident_even_in_a_shared_job(pipeline, shared_job):
     pipeline.shop.put([order("trouble")])
     assert not pipeline.materialize(job=shared_job[0]).success
@@ -119,22 +128,26 @@ def test_their_failures_open_no_incident_even_in_a_shared_job(pipeline, shared_j
     assert not incidents(pipeline)
 
 
-def test_stop_leaves_their_runs_and_backfills_alone(pipeline):
+def test_stop_leaves_their_runs_and_backfills_alone(pipeline, prepared):
     @dg.asset(partitions_def=DAYS)
-    def slow():
+    def waiting():
         started.set()
         released.wait(60)
 
     started, released = threading.Event(), threading.Event()
-    job = dg.Definitions([slow]).resolve_implicit_global_asset_job_def()
+    job = dg.Definitions([waiting]).resolve_implicit_global_asset_job_def()
     with pipeline.instance() as instance:
-        backfill = backfills.submit(instance, job, [slow.key], [D1], {})
+        backfill = backfills.submit(instance, job, [waiting.key], [D1], {})
         (
             thread := threading.Thread(target=job.execute_in_process, args=[QUIET, instance, D1])
         ).start()
         assert started.wait(60)
         pipeline.backfill(D1, D2, "--submit")
-        assert "1 backfill(s) and 0 run(s) cancelled" in pipeline("stop").out
+        (ours,) = (
+            each.backfill_id for each in instance.get_backfills() if each.backfill_id != backfill
+        )
+        pipeline("stop")
+        assert backfills.is_cancelled(instance, ours)
         assert pipeline.states() == {}
         released.set()
         thread.join()

@@ -1,103 +1,113 @@
-"""On-call with only a browser: the jobs, and what the assets under `ops` show."""
+"""On-call with only a browser: the jobs behind a page's links, and the board of incidents."""
 
-from datetime import timedelta
-from urllib.parse import parse_qs, urlsplit
+import re
+import shutil
+from urllib.parse import parse_qs
 
-import dagster as dg
 import pytest
 import yaml
 
-from orders_pipeline.days import utc_now
-from tests.driver import order, orders
+from orders_pipeline.errors import Cause
+from tests.support.orders import bad_order, order
+from tests.support.paging import start_before_the_deadline
+from tests.support.pipeline import QUIET
 
 
-@pytest.fixture(autouse=True)
-def before_the_deadline(pipeline):
-    pipeline.set(schedule__at=f"{utc_now() - timedelta(minutes=30):%H:%M}")
-    pipeline.set(start_date=pipeline.due)
+@pytest.fixture(scope="module")
+def blocked_home(setting_up, prepared_home, save):
+    with setting_up() as pipeline:
+        prepared_home("duckdb").copy_data_to(pipeline)
+        start_before_the_deadline(pipeline)
+        pipeline.shop.put([order("good", pipeline.due), bad_order(day=pipeline.due)])
+        pipeline.run(pipeline.due, fails={pipeline.due: ("quality", Cause.GATE)})
+        return save(pipeline)
 
 
 @pytest.fixture
-def paged(pipeline, receivers):
-    pipeline.shop.put([order("good", pipeline.due), order("bad", pipeline.due, total="1.00")])
-    pipeline("run", expect=1)
+def link(pipeline, receivers, blocked_home):
+    """Page for a blocked due day. Return a function that launches one of the page's links."""
+    blocked_home.copy_to(pipeline)
     pipeline("notify")
+
+    def follow(job, **typed):
+        launchpad = rf"/locations/orders/jobs/{job}/playground/setup\?([^|]+)"
+        query = re.search(launchpad, receivers.said()[0])[1]
+        config = yaml.safe_load(parse_qs(query)["config"][0])["ops"][job]["config"]
+        return pipeline.launch(job, **config | typed)
+
+    return follow
 
 
 def board(pipeline):
-    with pipeline.instance() as instance:
-        event = instance.get_latest_materialization_event(dg.AssetKey(["ops", "incidents"]))
-    return {name: entry.value for name, entry in event.asset_materialization.metadata.items()}
+    shown = pipeline.latest_materialization("ops/incidents").metadata
+    return {name: entry.value for name, entry in shown.items()}
 
 
-def filled_in(page, button):
-    """The job and config of a link in a Slack message."""
-    url = urlsplit(page.partition(f"|{button}>")[0].rpartition("<")[2])
-    ((job, op),) = yaml.safe_load(parse_qs(url.query)["config"][0])["ops"].items()
-    assert url.path == f"/locations/orders/jobs/{job}/playground/setup"
-    return job, op["config"]
-
-
-def failed_checks(result):
-    return {
-        e.check_name: e.description for e in result.get_asset_check_evaluations() if not e.passed
-    }
-
-
-def test_the_pages_links_acknowledge_and_override(pipeline, receivers, paged):
+def test_the_board_has_the_incident_with_its_check_and_its_links(pipeline, link):
     shown = board(pipeline)
-    assert shown.pop("open") == 1 and "totals_add_up" in str(shown) and "[Override](" in str(shown)
-    job, config = filled_in(receivers.said()[0], "Acknowledge")
-    assert not pipeline.launch(job, **config).success  # it needs a name
-    assert pipeline.launch(job, **config | {"by": "Ada"}).success
-    assert "Acknowledged by Ada" in str(board(pipeline))
+    assert shown["open"] == 1 and "totals_add_up" in str(shown) and "jobs/override" in str(shown)
 
-    job, config = filled_in(receivers.said()[0], "Override")
-    assert pipeline.launch(job, **config | {"by": "Ada", "reason": "a test order"}).success
+
+def test_acknowledging_takes_a_name(link):
+    assert not link("acknowledge").success
+
+
+def test_acknowledging_reaches_the_board_and_pagerduty(pipeline, receivers, link):
+    assert link("acknowledge", by="Ada").success
+    pipeline("notify")
+    assert "Ada" in str(board(pipeline)) and receivers.actions == ["trigger", "acknowledge"]
+
+
+def test_the_override_publishes_the_day_and_clears_the_board(pipeline, receivers, link):
+    assert link("override", by="Ada", reason="a test order").success
     assert pipeline.ids() == ["good"] and pipeline.green_days("lake/exports") == {pipeline.due}
     pipeline("notify")
-    assert receivers.actions == ["trigger", "acknowledge", "resolve"] and board(pipeline) == {
-        "open": 0
-    }
+    assert receivers.actions == ["trigger", "resolve"] and board(pipeline) == {"open": 0}
 
 
-def test_refetch_is_red_until_the_day_is_published(pipeline, receivers, paged):
-    job, config = filled_in(receivers.said()[0], "Refetch")
-    assert not pipeline.launch(job, **config).success
+def test_refetch_is_red_until_the_day_is_published(pipeline, link):
+    assert not link("refetch").success
     pipeline.shop.put([order("bad", pipeline.due)])
-    assert pipeline.launch(job, **config).success and pipeline.ids() == ["bad", "good"]
-    assert not pipeline("notify", "--json").json["incidents"]
+    assert link("refetch").success and pipeline.ids() == ["bad", "good"]
+    assert not pipeline.incidents()
 
 
-def test_resolve_closes_an_incident_and_a_typing_error_opens_none(pipeline, receivers, paged):
-    assert not pipeline.launch("refetch", date="5 July").success
+def test_resolve_closes_the_incident_with_its_reason(pipeline, receivers, link):
     assert pipeline.launch("resolve", by="Ada", reason="the shop was closed").success
-    assert "the shop was closed" in receivers.said()[-1]
-    assert not pipeline("notify", "--json").json["incidents"]
+    assert "the shop was closed" in receivers.said()[-1] and not pipeline.incidents()
 
 
-def test_the_failure_sensor_pages_for_a_run_that_died(pipeline, receivers):
-    loaded = pipeline.definitions
+def test_a_typing_error_in_the_launchpad_opens_no_incident(pipeline, link):
+    assert not pipeline.launch("refetch", date="5 July").success
+    assert pipeline.incidents().keys() == {Cause.GATE}
+
+
+def test_an_incident_outlives_dagsters_database(pipeline, receivers, link):
+    shutil.rmtree(pipeline.home / "dagster")
+    assert pipeline.incidents()[Cause.GATE]["days"] == [pipeline.due]
+    assert link("override", by="Ada", reason="a test order").success
+    assert not pipeline.incidents()
+    assert len(receivers.threads) == 1 and receivers.actions == ["trigger", "resolve"]
+
+
+@pytest.mark.parametrize(
+    "resource",
+    [
+        {"orders_lake": {"config": {"address": "/elsewhere"}}},
+        {
+            "orders_source": {
+                "config": {"address": "http://127.0.0.1:1", "concurrency": 1, "timeout_seconds": 1}
+            }
+        },
+    ],
+    ids=["lake", "source"],
+)
+def test_a_run_that_is_given_another_address_fails_as_a_wrong_setting(
+    pipeline, prepared, before_the_deadline, resource
+):
+    job = pipeline.definitions.resolve_job_def("orders_chain")
     with pipeline.instance() as instance:
-        job = loaded.resolve_job_def("orders_chain")
-        run = instance.create_run_for_job(job, tags={"dagster/partition": pipeline.due})
-        died = instance.report_run_failed(run, "Its pod was evicted.")
-        context = dg.build_run_status_sensor_context("run_failure", died, instance, run)
-        loaded.resolve_sensor_def("run_failure")(context.for_run_failure())
-    assert "Worker killed" in receivers.said()[0] and "evicted" in receivers.said()[0]
-    assert receivers.actions == ["trigger"]
-
-
-def test_health_jobs_report_through_checks(pipeline):
-    pipeline.shop.put(orders(3, pipeline.due))
-    pipeline("run")
-    pipeline.execute("create table marts.old as select timestamp '2020-01-01' as loaded_at")
-    assert failed_checks(pipeline.launch("health_sweep")).keys() == {"freshness"}
-    assert "marts.old" in failed_checks(pipeline.launch("health_sweep"))["freshness"]
-
-    assert not failed_checks(pipeline.launch("reconcile_counts"))
-    pipeline.shop.delete("A1")
-    assert "A1" in failed_checks(pipeline.launch("reconcile_counts"))["counts_agree"]
-
-    pipeline.set(source__client_secret="wrong")
-    assert "401" in failed_checks(pipeline.launch("pre_run_check"))["source"]
+        job.execute_in_process(
+            QUIET | {"resources": resource}, instance, pipeline.due, raise_on_error=False
+        )
+    assert pipeline.incidents().keys() == {Cause.SETTINGS} and not pipeline.server.listings

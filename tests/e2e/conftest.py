@@ -1,10 +1,7 @@
-import os
-import shutil
+"""A module's tests share one Dagster, which its fixture `deployment` starts."""
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-
-from tests.driver import ROOT
 
 QUIET = (
     "--disable-gpu",
@@ -16,33 +13,23 @@ QUIET = (
 
 
 @pytest.fixture
-def checkout(pipeline):
-    for name in ("dagster.yaml", "workspace.yaml"):
-        shutil.copy(ROOT / name, pipeline.folder)
-    return pipeline.folder
+def dagster(deployment):
+    """Return the shared Dagster, which then lists only the runs that this test starts."""
+    deployment.dagster.forget_runs()
+    yield deployment.dagster
+    deployment.pipeline.server.before = lambda request: None
 
 
-@pytest.fixture
-def dagster_on_postgres(pipeline, postgres):
-    (home := pipeline.folder / "instance").mkdir()
-    shutil.copy(ROOT / "deploy/dagster.yaml", home)
-    os.environ.update(
-        DAGSTER_HOME=str(home),
-        DAGSTER_POSTGRES_URL=postgres.create_database(),
-        DAGSTER_LOGS=str(home / "logs"),
-    )
-    pipeline("notify")  # creates Dagster's tables before several processes want them
-
-
-@pytest.fixture
-def page(chromium):
+@pytest.fixture(scope="module")
+def browser(chromium):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium,
-            args=[*QUIET, "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-        )
-        page = browser.new_page(viewport={"width": 1400, "height": 900})
-        page.set_default_timeout(60_000)
-        expect.set_options(timeout=60_000)
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=chromium, args=[*QUIET, only_loopback])
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_page(viewport={"width": 1400, "height": 900}) as page:
+        page.set_default_timeout(90_000)
+        expect.set_options(timeout=90_000)
         yield page
-        browser.close()

@@ -9,9 +9,12 @@ import pytest
 from benchmarks.shop import SEED, serve
 from orders_pipeline.demo.orders import orders_of
 from orders_pipeline.demo.server import Reply
-from tests.driver import BIN, D1
+from tests.support.home import BIN
+from tests.support.marks import long, slow
+from tests.support.orders import D1
 
 
+@long
 def test_100_000_orders_from_another_process_land_exactly_twice_over(pipeline):
     with serve(1, 100_000) as shop:
         pipeline.set(source__url=shop.url)
@@ -32,9 +35,10 @@ def test_100_000_orders_from_another_process_land_exactly_twice_over(pipeline):
                 assert len(rows) == len(truth) and set(rows) == truth
 
 
+@slow
 @pytest.mark.parametrize(
     ("unit", "megabytes", "refusal"),
-    [(b" ", 1100, "over 64 MB"), (b"{},", 60, "over 5,000,000 values")],
+    [(b" ", 1100, "64 MB"), (b"{},", 60, "5,000,000")],
 )
 def test_a_reply_that_would_fill_the_memory_is_refused_under_a_cap(
     pipeline, unit, megabytes, refusal

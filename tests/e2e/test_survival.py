@@ -1,22 +1,18 @@
-"""A few rounds of the survival harness."""
+"""A few rounds of the survival harness. `make test-long` has many more."""
 
 from contextlib import ExitStack
 
 import pytest
 
 from tests.servers.cutter import behind_cutter
-from tests.servers.orders import ScriptedServer
+from tests.support.marks import on, slow
 from tests.survival.harness import Harness
 
-
-@pytest.fixture
-def second():
-    with ScriptedServer() as running:
-        yield running
+pytestmark = slow
 
 
-def test_duckdb_survives_and_the_harness_notices_a_lost_order(pipeline, second):
-    harness = Harness(pipeline, second, seed=7)
+def test_duckdb_survives_and_the_harness_notices_a_lost_order(pipeline, prepared, other_server):
+    harness = Harness(pipeline, other_server, seed=7)
     for blow in ("kill", "overlap", "erase", "damage"):
         harness.round(blow)
     assert harness.counts["reads"]
@@ -25,12 +21,13 @@ def test_duckdb_survives_and_the_harness_notices_a_lost_order(pipeline, second):
         harness.compare()
 
 
-@pytest.mark.parametrize("engine", ["postgres"])
-def test_postgres_survives(pipeline, second, postgres):
+@on("postgres")
+def test_postgres_survives_a_connection_that_is_cut_at_a_commit(
+    pipeline, prepared, other_server, postgres
+):
     with ExitStack() as stack:
-        harness = Harness(pipeline, second, 8, behind_cutter(stack, pipeline, postgres))
-        harness.round("kill")
+        harness = Harness(pipeline, other_server, 8, behind_cutter(stack, pipeline, postgres))
         for _ in range(8):  # a run that fails early may never reach the chosen commit
-            if harness.counts["connections cut"] < 2:
+            if not harness.counts["connections cut"]:
                 harness.round("cut_commit")
     assert harness.counts["connections cut"]

@@ -15,6 +15,7 @@ import redshift_connector
 
 from tests.servers.redshift import dialect
 
+pytestmark = pytest.mark.slow
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 ORDERS = pa.table(
     {

@@ -5,24 +5,20 @@ import re
 
 import pytest
 
-from tests.driver import D1, D2, order, orders
 from tests.servers.counter import counting
+from tests.support.orders import D1, D2, orders, refunded
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("engine", "most"), [("postgres", 120), ("redshift", 165)])
-def test_a_night_with_a_late_refund_stays_within_its_round_trips(pipeline, most):
+def test_a_night_with_a_late_refund_stays_within_its_round_trips(pipeline, steps, most):
     pipeline.shop.put([*orders(5, D1), *orders(5, D2, "B")])
+    steps.run(D1)
+    pipeline.shop.put([refunded("A0", "1.00")])
     with counting(os.environ["ORDERS_WAREHOUSE__URL"]) as (url, trips):
         pipeline.set(warehouse__url=url)
-        pipeline.run(D1)
-        pipeline.shop.put([order("A0", D1, f"{D2}T09:00:00Z", refunded="1.00")])
-        trips.clear()
         pipeline.run(D2)
-        count = len(trips)
-        print(
-            f"{count} round trips",
-            *(" ".join(re.sub(r"--.*|/\*.*?\*/", "", sql).split())[:130] for sql in trips),
-            sep="\n",
-        )
+        sent = [" ".join(re.sub(r"--.*|/\*.*?\*/", "", sql).split())[:130] for sql in trips]
+        print(f"{len(sent)} round trips", *sent, sep="\n")
         assert pipeline.report()[D1, "EUR"] == (5, 50, 1)
-    assert count <= most
+    assert len(sent) <= most

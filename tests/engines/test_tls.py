@@ -9,16 +9,26 @@ import pytest
 
 from orders_pipeline.days import utc_now
 from orders_pipeline.demo.server import LoopbackServer, Reply
-from tests.driver import D1, orders
+from orders_pipeline.errors import Cause, Problem
 from tests.servers.postgres import running_postgres
 from tests.servers.tls import HOST, make_certificate
+from tests.support.orders import D1, orders
+from tests.support.steps import Steps
 
+pytestmark = pytest.mark.slow
 MINE = {"models/marts/mine.sql": "select count(*) as n from {{ source('marts', 'fct_orders') }}"}
 
 
 @pytest.fixture
 def certificate(tmp_path):
     return make_certificate(tmp_path / "ours")
+
+
+def dbts_refusal(pipeline):
+    context = Steps().context()
+    with pytest.raises(Problem) as refused:
+        context.build(context.graph.models("report"))
+    return str(refused.value)
 
 
 def remote(url):
@@ -35,41 +45,62 @@ def test_a_remote_postgres_in_prod_needs_tls_unless_its_url_says_otherwise(pipel
         pipeline("sql", "select 1")
 
 
-def test_a_day_is_published_over_verified_tls_and_a_stranger_is_refused(
-    pipeline, postgres, certificate, tmp_path
-):
+@pytest.fixture
+def secured(pipeline, postgres, certificate):
+    """Return the address of a Postgres that takes only TLS, for a pipeline in prod."""
     pipeline.shop.put(orders(2))
-    with running_postgres(certificate=certificate) as secured:
-        url = remote(secured.create_database("secured"))
-        pipeline.set(env="prod", start_date=D1, warehouse__url=url)
-        pipeline("sql", "select 1")
-        pipeline.set(warehouse__url=f"{url}&sslrootcert=ours/authority.pem")
-        pipeline.run()
-        assert len(pipeline.ids()) == 2
+    pipeline.set(env="prod", start_date=D1)
+    with running_postgres(certificate=certificate) as server:
+        yield remote(server.create_database("on_postgres"))
 
-        stranger = make_certificate(tmp_path / "theirs").authority
-        pipeline.set(warehouse__url=f"{url}&sslrootcert={stranger}")
-        told = pipeline.run(expect=1).err
-        assert "Wrong setting" in told and "certificate verify failed" in told
-        pipeline("dbt", "debug", "--connection", expect=1)
+
+def test_a_day_is_published_over_verified_tls(pipeline, secured):
+    pipeline.set(warehouse__url=f"{secured}&sslrootcert=ours/authority.pem")
+    Steps().load()
+    assert len(pipeline.ids()) == 2
+
+
+def test_a_stranger_is_refused_by_us_and_by_dbt(pipeline, secured, tmp_path):
+    stranger = make_certificate(tmp_path / "theirs").authority
+    pipeline.set(warehouse__url=f"{secured}&sslrootcert={stranger}")
+    assert "certificate verify failed" in str(Steps().run(fails={D1: Cause.SETTINGS}).problem)
+    assert "certificate verify failed" in dbts_refusal(pipeline)
+
+
+@pytest.fixture
+def trusting(redshift, certificate, pipeline):
+    """Return the stand-in's address with its authority, once it offers TLS."""
+    redshift.offer_tls(certificate)
+    url = os.environ["ORDERS_WAREHOUSE__URL"].partition("?")[0]
+    return f"{url}?sslrootcert={certificate.authority}"
+
+
+def refusal(pipeline, url):
+    pipeline.set(warehouse__url=url)
+    result = pipeline("sql", "select 1", expect=1)
+    assert result.cause == Cause.SETTINGS and "warehouse.url" in result.err
+    return result.err + pipeline("status", expect=1).out
 
 
 @pytest.mark.parametrize("engine", ["redshift"])
-def test_every_connection_to_redshift_verifies_the_server(pipeline, redshift, certificate):
+def test_a_redshift_that_offers_no_tls_is_refused(pipeline):
     url = os.environ["ORDERS_WAREHOUSE__URL"].partition("?")[0]
-    trusting = f"{url}?sslrootcert={certificate.authority}"
+    assert "SSL was required" in refusal(pipeline, url)
 
-    def refused(url, words):
-        pipeline.set(warehouse__url=url)
-        assert words in pipeline("status", expect=1).out
-        assert "warehouse.url" in pipeline("sql", "select 1", expect=1).err
 
-    refused(url, "SSL was required")
-    redshift.offer_tls(certificate)
-    refused(url, "certificate verify failed")
-    refused(trusting.replace("127.0.0.1", "localhost"), "does not match host name")
-    pipeline("dbt", "debug", "--connection", expect=1)
+@pytest.mark.parametrize("engine", ["redshift"])
+def test_a_redshift_of_an_unknown_authority_is_refused(pipeline, trusting):
+    assert "certificate verify failed" in refusal(pipeline, trusting.partition("?")[0])
 
+
+@pytest.mark.parametrize("engine", ["redshift"])
+def test_a_redshift_of_another_name_is_refused_by_us_and_by_dbt(pipeline, trusting):
+    assert "does not match host" in refusal(pipeline, trusting.replace("127.0.0.1", "localhost"))
+    assert "localhost" in dbts_refusal(pipeline)
+
+
+@pytest.mark.parametrize("engine", ["redshift"])
+def test_an_added_model_is_built_over_verified_tls(pipeline, prepared, trusting, certificate):
     pipeline.set(warehouse__url=trusting)
     pipeline.shop.put(orders(2))
     pipeline.add_to_dbt(MINE)
@@ -80,7 +111,9 @@ def test_every_connection_to_redshift_verifies_the_server(pipeline, redshift, ce
 
 @pytest.mark.parametrize("engine", ["redshift"])
 @pytest.mark.parametrize("kind", ["workgroup", "cluster_id"])
-def test_dbt_fetches_its_own_iam_password_when_one_expires(pipeline, redshift, certificate, kind):
+def test_dbt_fetches_its_own_iam_password_when_one_expires(
+    pipeline, steps, redshift, certificate, kind
+):
     url, askers = urlsplit(os.environ["ORDERS_WAREHOUSE__URL"]), []
     expired = utc_now() - timedelta(seconds=1)
 
@@ -107,5 +140,5 @@ def test_dbt_fetches_its_own_iam_password_when_one_expires(pipeline, redshift, c
         address = f"{user}127.0.0.1:{url.port}{url.path}?sslrootcert={certificate.authority}"
         pipeline.set(warehouse__url=f"redshift://{address}", **{f"warehouse__{kind}": "shop"})
         pipeline.shop.put(orders(2))
-        pipeline.run()
+        steps.run(until="report")
         assert len(pipeline.ids()) == 2 and askers.count(False) > 1  # ours name a duration

@@ -10,16 +10,16 @@ from contextlib import contextmanager, suppress
 import httpx
 
 from orders_pipeline.runs.tags import FIRST_DAY, LAST_DAY, ONE_DAY
-from tests.driver import BIN
+from tests.support.home import BIN
 
 LOCATION = {"repositoryLocationName": "orders", "repositoryName": "__repository__"}
 
 
-def eventually(condition, seconds=150):
+def eventually(condition, seconds=200):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.5)
+        time.sleep(1)
     return result
 
 
@@ -27,11 +27,12 @@ class Dagster:
     def __init__(self, port, process):
         self.process = process
         self.url = f"http://127.0.0.1:{port}"
+        self._client = httpx.Client(timeout=90)
+        self._forgotten = set()
 
     def ask(self, query, **variables):
-        reply = httpx.post(
-            f"{self.url}/graphql", json={"query": query, "variables": variables}, timeout=60
-        ).json()
+        body = {"query": query, "variables": variables}
+        reply = self._client.post(f"{self.url}/graphql", json=body).json()
         assert "errors" not in reply, reply
         return next(iter(reply["data"].values()))
 
@@ -40,44 +41,15 @@ class Dagster:
             return self.ask("{assetNodes {id}}")
 
     def runs(self):
-        found = self.ask(
-            "{runsOrError {... on Runs {results {id status jobName startTime endTime}}}}"
-        )["results"]
-        return [run for run in found if run["jobName"] in ("orders_chain", "__ASSET_JOB")]
+        """Return the first shop's runs of the chain, newest first."""
+        found = self.ask("{runsOrError {... on Runs {results {id status jobName endTime}}}}")
+        ours = (
+            run for run in found["results"] if run["jobName"] in ("orders_chain", "__ASSET_JOB")
+        )
+        return [run for run in ours if run["id"] not in self._forgotten]
 
-    def status(self, run_id):
-        return next(run["status"] for run in self.runs() if run["id"] == run_id)
-
-    def launch(self, first, last=None):
-        """A run of the job, as its page launches one."""
-        span = {FIRST_DAY: first, LAST_DAY: last} if last else {ONE_DAY: first}
-        params = {
-            "selector": LOCATION | {"jobName": "orders_chain"},
-            "executionMetadata": {"tags": [{"key": k, "value": v} for k, v in span.items()]},
-        }
-        launch = "mutation($p: ExecutionParams!) {launchRun(executionParams: $p) {... on LaunchRunSuccess {run {id}}}}"
-        return self.ask(launch, p=params)["run"]["id"]
-
-    def re_execute(self, run_id, strategy):
-        again = "mutation($p: ReexecutionParams!) {launchRunReexecution(reexecutionParams: $p) {__typename ... on PythonError {message} ... on LaunchRunSuccess {run {id}}}}"
-        reply = self.ask(again, p={"parentRunId": run_id, "strategy": strategy})
-        assert "run" in reply, reply
-        return reply["run"]["id"]
-
-    def ended(self, run_id, seconds=150):
-        """Its last status."""
-        done = ("SUCCESS", "FAILURE", "CANCELED")
-        return eventually(lambda: (status := self.status(run_id)) in done and status, seconds)
-
-    def colours(self, *path):
-        days = """query($path: [String!]!) {assetNodeOrError(assetKey: {path: $path}) {... on AssetNode {
-            assetPartitionStatuses {... on TimePartitionStatuses {ranges {status startKey endKey}}}}}}"""
-        ranges = self.ask(days, path=path)["assetPartitionStatuses"]["ranges"]
-        return [(r["status"], r["startKey"], r["endKey"]) for r in ranges]
-
-    def schedule(self, name):
-        query = "query($s: ScheduleSelector!) {scheduleOrError(scheduleSelector: $s) {... on Schedule {scheduleState {id status}}}}"
-        return self.ask(query, s=LOCATION | {"scheduleName": name})["scheduleState"]
+    def forget_runs(self):
+        self._forgotten |= {run["id"] for run in self.runs()}
 
     def finished_runs(self, count):
         def finished():
@@ -86,22 +58,94 @@ class Dagster:
 
         return eventually(finished)
 
+    def status(self, run_id):
+        query = "query($id: ID!) {runOrError(runId: $id) {... on Run {status}}}"
+        return self.ask(query, id=run_id)["status"]
+
+    def ended(self, run_id, seconds=200):
+        """Wait for its last status, and return that."""
+        done = ("SUCCESS", "FAILURE", "CANCELED")
+        return eventually(lambda: (status := self.status(run_id)) in done and status, seconds)
+
+    def launch(self, first, last=None, job="orders_chain"):
+        """Launch a run as the job's page does, and return its id."""
+        span = {FIRST_DAY: first, LAST_DAY: last} if last else {ONE_DAY: first}
+        params = {
+            "selector": LOCATION | {"jobName": job},
+            "executionMetadata": {"tags": [{"key": k, "value": v} for k, v in span.items()]},
+        }
+        launch = """mutation($p: ExecutionParams!) {launchRun(executionParams: $p) {
+            ... on LaunchRunSuccess {run {id}}}}"""
+        return self.ask(launch, p=params)["run"]["id"]
+
+    def re_execute(self, run_id, strategy):
+        again = """mutation($p: ReexecutionParams!) {launchRunReexecution(reexecutionParams: $p) {
+            __typename ... on PythonError {message} ... on LaunchRunSuccess {run {id}}}}"""
+        reply = self.ask(again, p={"parentRunId": run_id, "strategy": strategy})
+        assert "run" in reply, reply
+        return reply["run"]["id"]
+
+    def terminate(self, run_id, policy="SAFE_TERMINATE"):
+        terminate = """mutation($id: String!, $policy: TerminateRunPolicy) {
+            terminateRun(runId: $id, terminatePolicy: $policy) {__typename}}"""
+        self.ask(terminate, id=run_id, policy=policy)
+
+    def newest_backfill(self):
+        query = """{partitionBackfillsOrError {... on PartitionBackfills {
+            results {id status partitionStatusCounts {runStatus count}}}}}"""
+        return self.ask(query)["results"][0]
+
+    def cancel_backfill(self, backfill_id):
+        cancel = "mutation($id: String!) {cancelPartitionBackfill(backfillId: $id) {__typename}}"
+        self.ask(cancel, id=backfill_id)
+
+    def colours(self, *path):
+        query = """query($path: [String!]!) {assetNodeOrError(assetKey: {path: $path}) {
+            ... on AssetNode {assetPartitionStatuses {
+                ... on TimePartitionStatuses {ranges {status startKey endKey}}}}}}"""
+        ranges = self.ask(query, path=path)["assetPartitionStatuses"]["ranges"]
+        return [(each["status"], each["startKey"], each["endKey"]) for each in ranges]
+
+    def is_scheduled(self, name):
+        query = """query($s: ScheduleSelector!) {scheduleOrError(scheduleSelector: $s) {
+            ... on Schedule {scheduleState {status}}}}"""
+        state = self.ask(query, s=LOCATION | {"scheduleName": name})["scheduleState"]
+        return state["status"] == "RUNNING"
+
+    def start_schedule(self, name):
+        start = "mutation($s: ScheduleSelector!) {startSchedule(scheduleSelector: $s) {__typename}}"
+        self.ask(start, s=LOCATION | {"scheduleName": name})
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def running(words, log_path):
+    """Run a program in the folder of its log, and end it together with all that it has started."""
+    with log_path.open("a") as log:
+        process = subprocess.Popen(
+            [BIN / words[0], *words[1:]],
+            cwd=log_path.parent,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
 
 @contextmanager
 def running_dagster(folder, command=("dagster", "dev")):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with (folder / "dagster.log").open("a") as log:
-        line = [BIN / command[0], *command[1:], "--port", str(port)]
-        process = subprocess.Popen(line, cwd=folder, stdout=log, stderr=log, start_new_session=True)
-    try:
+    port, log = free_port(), folder / "dagster.log"
+    with running([*command, "--port", str(port)], log) as process:
         dagster = Dagster(port, process)
         eventually(lambda: process.poll() is not None or dagster.is_up())
-        assert process.poll() is None, (folder / "dagster.log").read_text()
+        assert process.poll() is None, log.read_text()
         yield dagster
-    finally:
-        process.send_signal(signal.SIGINT)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(8)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)

@@ -1,7 +1,12 @@
 """The demo's Orders API with a hook on every listing request."""
 
-from orders_pipeline.demo.server import OrdersServer
-from orders_pipeline.demo.shop import Shop
+import json
+import sys
+
+from orders_pipeline.demo.orders import DemoShop
+from orders_pipeline.demo.server import CLIENT_ID, CLIENT_SECRET, OrdersServer
+from orders_pipeline.demo.shop import Filters, Shop, instant
+from orders_pipeline.settings.model import Demo
 
 CATALOGUE = [{"sku": "MUG-01", "name": "Mug", "category": "Kitchen"}]
 
@@ -14,6 +19,7 @@ class ScriptedServer(OrdersServer):
         self.repeats_orders = False
         self.before = lambda request: None
         self.listings = []
+        self.source = {"url": self.url, "client_id": CLIENT_ID, "client_secret": CLIENT_SECRET}
 
     def answer(self, request):
         if request.path == "/v1/orders":
@@ -33,3 +39,25 @@ class ScriptedServer(OrdersServer):
             return None
 
         self.before = before
+
+    def serve_the_demo(self, **settings):
+        self.shop, self.repeats_orders = DemoShop(Demo(**settings)), True
+
+    def placed(self, first, last):
+        """Return the orders of these days in UTC, as they are served."""
+        since, before = (instant(f"{day}T00:00Z") for day in (first, last))
+        days = Filters(created_since=since, created_before=before + 86_400)
+        return [json.loads(order.json) for order in self.shop.page(days, None, sys.maxsize)[0]]
+
+    def checkpoint(self):
+        """Return a function that puts the shop back as it is now, and forgets all requests."""
+        listed, *_ = self.shop.page(Filters(), None, sys.maxsize)
+        faults = self.faults
+
+        def roll_back():
+            self.shop = Shop((json.loads(order.json) for order in listed), CATALOGUE)
+            self.faults, self.before = faults, lambda request: None
+            self.listings.clear()
+            self.statuses.clear()
+
+        return roll_back

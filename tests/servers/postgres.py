@@ -32,7 +32,9 @@ class Postgres:
             connection.cursor().execute(sql)
 
     def create_database(self, name=None, *, template="template0"):
+        """Create it afresh, in place of any that has the name."""
         name = name or f"db_{uuid.uuid4().hex[:12]}"
+        self.execute(f'drop database if exists "{name}" with (force)')
         self.execute(f'create database "{name}" template "{template}" encoding utf8')
         return self.url(name)
 

@@ -31,12 +31,24 @@ class Receivers(LoopbackServer):
             "alerts__heartbeat_url": f"{self.url}/beat",
         }
 
+    def checkpoint(self):
+        """Return a function that forgets whatever is received from now on."""
+        messages, events = list(self.messages), list(self.events)
+
+        def roll_back():
+            self.messages, self.events = list(messages), list(events)
+
+        return roll_back
+
     def said(self, channel="#alerts"):
         return [message["text"] for message in self.messages if message["channel"] == channel]
 
     @property
     def threads(self):
         return [m for m in self.messages if m["channel"] == "#alerts" and not m.get("thread_ts")]
+
+    def replies_to(self, thread):
+        return [m["text"] for m in self.messages if m.get("thread_ts") == thread["ts"]]
 
     @property
     def actions(self):

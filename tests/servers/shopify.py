@@ -56,6 +56,12 @@ class Shopify(LoopbackServer):
         self.scopes = ["read_orders", "read_all_orders"]
         self.oldest_version = ""  # an older one is silently answered in this
         self.exports_end, self.export_status = "COMPLETED", 200
+        self.source = {
+            "kind": "shopify",
+            "url": self.url,
+            "client_id": "app",
+            "client_secret": "shpss_secret",
+        }
         self.touched = {}  # when the change filter takes an order to have changed
 
     def add(self, number, at, *sales, **fields):

@@ -6,6 +6,36 @@ from zoneinfo import ZoneInfo
 
 from orders_pipeline.demo.server import LoopbackServer, Reply
 
+SETTINGS = """
+source:
+  kind: rest
+  path: /orders
+  params: {state: any}
+  auth: {type: header, header: X-Key}
+  paging: {type: offset, size_param: size, size: 50}
+  window:
+    {updated_since: changed_min, updated_before: changed_max, created_since: made_min,
+     created_before: made_max, format: "%Y-%m-%d %H:%M:%S", before_inclusive: true}
+  records: result.orders
+  total: meta.total
+  timezone: Europe/Berlin
+  fields:
+    order_id: ref
+    status: state
+    currency: money.cur
+    order_date: made
+    updated_at: changed
+    tax: {path: money.vat, minor_units: true}
+    total: {path: money.total, minor_units: true}
+    refunded: {path: "refunds[].cents", minor_units: true}
+    customer_id: buyer.id
+  lines:
+    path: items
+    fields: {sku: code, quantity: qty, unit_price: {path: cents, minor_units: true}}
+  statuses: {OPEN: paid, CLOSED: delivered, VOID: cancelled}
+  extra_fields: {channel: {path: via.name, default: web}}
+"""
+
 
 class RestShop(LoopbackServer):
     """Offers every paging style at once. Amounts are cents, and times are Berlin's, with no offset."""

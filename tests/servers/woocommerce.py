@@ -12,6 +12,12 @@ from zoneinfo import ZoneInfo
 from orders_pipeline.demo.server import LoopbackServer, Reply
 
 
+def line(id_, name, subtotal, total=None, sku="", product=0, variation=0, quantity=1):
+    ids = {"id": id_, "product_id": product, "variation_id": variation, "sku": sku}
+    amounts = {"quantity": quantity, "subtotal": subtotal, "total": total or subtotal}
+    return ids | amounts | {"name": name}
+
+
 class WooCommerce(LoopbackServer):
     site = ZoneInfo("America/New_York")
 
@@ -21,9 +27,15 @@ class WooCommerce(LoopbackServer):
         self.unregistered_statuses, self.refunds = set(), {}
         self.folder, self.has_permalinks, self.lists_all_refunds, self.prefix = "", True, True, ""
         self.before = lambda request: None
+        self.source = {
+            "kind": "woocommerce",
+            "url": self.url,
+            "client_id": "ck_key",
+            "client_secret": "cs_secret",
+        }
 
     def add(self, number, at, status="processing", **fields):
-        line = {
+        item = {
             "id": number * 10,
             "name": "Caf\u00e9 &amp; co",
             "sku": "",
@@ -49,9 +61,14 @@ class WooCommerce(LoopbackServer):
                 "email": "z@example.test",
                 "country": "US",
             },
-            "line_items": [line],
+            "line_items": [item],
             "refunds": [],
         } | fields
+
+    def add_sale(self, number, at, lines, total, **fields):
+        """Add an order in dollars, with these lines and nothing else unless it is given."""
+        plain = {"currency": "USD", "discount_total": "0", "total_tax": "0", "coupon_lines": []}
+        self.add(number, at, line_items=lines, total=total, **plain | fields)
 
     def refund(self, number, at, amount, kind="partial", lines=(), tax="0", shipping="0"):
         """Each line is the id of the order's item, a quantity and an amount."""

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from orders_pipeline.dbt import process
 from tests import survival
-from tests.driver import Pipeline
 from tests.servers.cutter import behind_cutter
 from tests.servers.dagster import running_dagster
 from tests.servers.orders import ScriptedServer
 from tests.servers.postgres import running_postgres
+from tests.support.pipeline import Pipeline
 from tests.survival.comparing import search_the_lake
 from tests.survival.harness import Harness
 

@@ -8,10 +8,10 @@ from collections import Counter
 from contextlib import nullcontext
 
 from orders_pipeline.errors import Problem
-from tests.driver import D1, D3
 from tests.servers.dagster import eventually
+from tests.support.forked import Forked
+from tests.support.orders import D1, D3
 from tests.survival import comparing
-from tests.survival.forked import Forked
 from tests.survival.shop import DAYS, PEOPLE, Shop, email_of
 
 STEPS = ("Run ", "extract:", "stage:", "transform:", "quality:", "quality:", "load:", "report:")
@@ -26,7 +26,6 @@ DAMAGE = (
     "drop table {0}marts.fct_order_lines cascade",
     "the whole warehouse",
 )
-TERMINATE = "mutation($id: String!) {terminateRun(runId: $id) {__typename}}"
 
 
 class Harness:
@@ -38,8 +37,10 @@ class Harness:
             Shop("main", pipeline.server, 30, seed, self.counts),
             Shop("us", second_server, 60, seed, self.counts),
         ]
-        login = {"url": second_server.url, "client_id": "demo", "client_secret": "demo-secret"}
-        us = {"timezone": "America/New_York", "source": login | {"paging": {"size": 5}}}
+        us = {
+            "timezone": "America/New_York",
+            "source": second_server.source | {"paging": {"size": 5}},
+        }
         pipeline.set(shops={"us": us}, start_date=D1, retries__max=1)
         pipeline.set(source__paging__size=20, source__timeout_seconds=2, source__attempts=4)
         for shop in self.shops:
@@ -78,7 +79,7 @@ class Harness:
                 self.pipeline("restore", *self._of_shop * (self.damaged != DAMAGE[-1]))
             again = sorted(failed | shop.changed_days - right)
             for days in [[D1], [D3]] if again == [D1, D3] else filter(None, [again]):
-                self.pipeline.backfill(days[0], days[-1], *self._of_shop)
+                self.pipeline(*self._backfill_of(days))
         self.compare()
 
     def _compare_green(self, runs):
@@ -100,19 +101,19 @@ class Harness:
         first, last = sorted(self.rng.choices(DAYS, k=2))
         return [day for day in DAYS if first <= day <= last]
 
+    def _backfill_of(self, days):
+        return ("backfill", "--from", days[0], "--to", days[-1], *self._of_shop)
+
     def _start(self, days):
-        return Forked("backfill", "--from", days[0], "--to", days[-1], *self._of_shop)
+        return Forked(*self._backfill_of(days))
 
     def _into_a_random_step(self, command):
-        step = self.rng.choice(STEPS)
-        next((line for line in command.output if line.startswith(step)), None)
+        command.says(self.rng.choice(STEPS))
         time.sleep(self.rng.uniform(0, self.rng.choice((0.15, 0.15, 0.5))))
 
     def api_only(self):
         days = self._some_days()
-        return [
-            (days, self.pipeline.backfill(days[0], days[-1], *self._of_shop, expect=None).status)
-        ]
+        return [(days, self.pipeline(*self._backfill_of(days), expect=None).status)]
 
     def kill(self):
         command = self._start(days := self._some_days())
@@ -179,7 +180,7 @@ class Harness:
 
         eventually(is_that_far)
         if self.rng.random() < 0.5:
-            self.dagster.ask(TERMINATE, id=run_id)
+            self.dagster.terminate(run_id)
         else:
             self.pipeline("stop", *self._of_shop), self.pipeline("resume", *self._of_shop)
         return [(days, self.dagster.ended(run_id) != "SUCCESS")]

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 from orders_pipeline.demo.server import Reply
-from tests.driver import D1, D2, D3, order
+from tests.support.orders import D1, D2, D3, order
 
 DAYS = (D1, D2, D3)
 PEOPLE = 200

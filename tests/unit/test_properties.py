@@ -6,13 +6,14 @@ from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from orders_pipeline import days
 from orders_pipeline.sources import Window
-from tests.driver import order
-from tests.staging import staged
+from tests.support.marks import few
+from tests.support.orders import order
+from tests.support.sources import stage_page
 
 # Among them: clocks that change at midnight, by half an hour, and a 45-minute offset.
 ZONES = (
@@ -28,7 +29,6 @@ moments = st.datetimes(datetime(2020, 1, 1), datetime(2030, 1, 1), timezones=st.
 amounts = st.decimals(
     Decimal("-99999999999999.9999"), Decimal("99999999999999.9999"), places=4
 ) | st.decimals(0, 999, places=2)
-few = settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 @given(moments, zones)
@@ -49,7 +49,7 @@ def test_slices_tile_their_window(start, seconds, count):
 
 def typed(records, column, **settings):
     page = f'{{"data": [{",".join(records)}]}}'
-    return [row[column] for row in staged(page, **settings)["orders"]]
+    return [row[column] for row in stage_page(page, **settings)["orders"]]
 
 
 @few

@@ -51,7 +51,7 @@ class Redshift:
         with self._lock:
             self.statements.clear()
             self._faults.clear()
-        self.proxy.tls = None
+        self.proxy.tls, self.proxy.seconds_to_wake = None, 0
 
     def offer_tls(self, certificate):
         self.proxy.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

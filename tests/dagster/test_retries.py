@@ -1,0 +1,89 @@
+"""What a step's retry policy and the UI's retry buttons do."""
+
+import dagster as dg
+import pytest
+
+from orders_pipeline import definitions
+from orders_pipeline.demo.server import Reply
+from orders_pipeline.errors import Cause
+from orders_pipeline.steps.stage import stager
+from tests.support.events import Event, events, failure
+from tests.support.orders import D1, D2, D3, bad_order, day_plus, order
+
+pytestmark = pytest.mark.usefixtures("prepared")
+
+
+def chain_job():
+    return definitions.defs().resolve_job_def("orders_chain")
+
+
+def from_failure(pipeline):
+    """Re-execute the newest run from its failure, and return whether that succeeds."""
+    with pipeline.instance() as instance:
+        parent = instance.get_runs()[0]
+        options = dg.ReexecutionOptions.from_failure(parent.run_id, instance)
+        job = dg.reconstructable(chain_job)
+        with dg.execute_job(job, instance, tags=parent.tags, reexecution_options=options) as result:
+            return result.success
+
+
+def test_from_failure_stays_red_while_the_shop_is_not_mended(pipeline, one_bad_day):
+    assert not from_failure(pipeline) and "bad" not in pipeline.ids()
+
+
+def test_from_failure_fetches_only_the_failed_day_again_and_publishes_it(pipeline, one_bad_day):
+    pipeline.shop.put([order("bad", D2)])
+    pipeline.server.listings.clear()
+    assert from_failure(pipeline)
+    assert pipeline.exported(D2) == [("bad",)] and D2 in pipeline.green_days("marts/fct_orders")
+    asked = (query for query in pipeline.server.listings if "created_since" in query)
+    assert {query["created_since"][:10] for query in asked} == {D2}
+    assert Cause.GATE not in pipeline.incidents()
+
+
+def test_from_failure_fetches_again_though_the_gate_is_the_step_that_failed(pipeline):
+    pipeline.shop.put([bad_order()])
+    pipeline.run(fails={D1: ("quality", Cause.GATE)})
+    assert failure(pipeline)[0] == "quality"
+    pipeline.shop.put([order("bad")])
+    assert from_failure(pipeline) and pipeline.exported(D1) == [("bad",)]
+
+
+def test_an_attempt_that_is_retried_reports_nothing_and_fetches_only_what_failed(pipeline):
+    pipeline.shop.put([order("a", D1), order("b", D2)])
+    pipeline.set(retries__max=1, source__attempts=1, source__concurrency=1)
+    failures = [Reply(500, b"")] * 2  # for the range, and then for its second day
+    pipeline.server.before = lambda r: (
+        failures.pop() if failures and r.query.get("created_before", "").startswith(D3) else None
+    )
+    pipeline.backfill(D1, D2)
+    assert len(events(pipeline, Event.STEP_UP_FOR_RETRY)) == 1
+    assets = [event.asset_key.path[-1] for event in events(pipeline, Event.ASSET_MATERIALIZATION)]
+    assert assets.count("raw_orders") == 2
+    assert sum("manifest" in key for key in pipeline.lake.keys("raw")) == 2
+
+
+def test_a_refused_login_is_tried_neither_again_nor_for_each_day(pipeline):
+    pipeline.set(source__client_secret="wrong", retries__max=3)
+    pipeline("backfill", "--from", D1, "--to", day_plus(D1, 59), expect=1)
+    assert pipeline.server.statuses[401] <= 6 and not events(pipeline, Event.STEP_UP_FOR_RETRY)
+
+
+def test_a_fault_in_the_code_is_not_retried(pipeline, monkeypatch):
+    pipeline.set(retries__max=3)
+    monkeypatch.setattr(stager, "staged_columns", lambda context: {}["oops"])
+    assert "KeyError" in pipeline("run", "--date", D1, expect=1).err
+    assert not events(pipeline, Event.STEP_UP_FOR_RETRY)
+
+
+def test_an_interrupt_while_a_step_reports_is_not_retried(pipeline, monkeypatch):
+    pipeline.set(retries__max=1)
+    reported = []
+
+    def interrupted(op, step, *_):
+        reported.append(step.name)
+        raise dg.DagsterExecutionInterruptedError
+
+    monkeypatch.setattr("orders_pipeline.chain.events.report", interrupted)
+    pipeline("run", "--date", D1, expect=1)
+    assert reported == ["extract"]

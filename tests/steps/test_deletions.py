@@ -1,0 +1,53 @@
+"""An API that forgets a day looks like a day whose orders were deleted, so the load guards it."""
+
+import pytest
+
+from orders_pipeline.errors import Cause
+from tests.support.orders import D1, D2, order, orders
+from tests.support.steps import refused
+
+
+def delete(pipeline, count):
+    for n in range(count):
+        pipeline.shop.delete(f"A{n}")
+
+
+@pytest.mark.parametrize(
+    ("placed", "gone", "left"), [(20, 5, 15), (20, 6, 20), (200, 10, 190), (200, 11, 200)]
+)
+def test_over_five_orders_and_five_percent_block(pipeline, steps, placed, gone, left):
+    pipeline.shop.put(orders(placed))
+    steps.load()
+    delete(pipeline, gone)
+    steps.load(fails={D1: Cause.GATE} if left == placed else {})
+    assert len(pipeline.ids()) == left
+
+
+@pytest.fixture
+def forgotten(pipeline, steps, published):
+    """Return the run in which the shop lists nothing for the published day."""
+    delete(pipeline, 3)
+    return steps.load(fails={D1: Cause.GATE})
+
+
+def test_an_empty_answer_for_a_published_day_blocks_it(pipeline, forgotten):
+    assert forgotten.blocking == {"deletions"} and forgotten.problem.would_delete
+    assert pipeline.ids() == ["A0", "A1", "A2"]
+
+
+def test_a_plain_override_deletes_nothing(pipeline, steps, forgotten):
+    with refused(Cause.GATE):
+        steps.decide(D1)
+    assert not pipeline.ids("ops.overrides")
+
+
+def test_an_override_can_carry_the_deletions_out(pipeline, steps, forgotten):
+    steps.override(D1, delete=True)
+    assert (pipeline.ids(), pipeline.exported(D1), pipeline.report()) == ([], [], {})
+
+
+def test_a_refused_day_holds_up_no_other_of_its_transaction(pipeline, steps, published):
+    delete(pipeline, 3)
+    pipeline.shop.put([order("b", D2)])
+    steps.load(D1, D2, fails={D1: Cause.GATE})
+    assert pipeline.ids() == ["A0", "A1", "A2", "b"]

@@ -1,0 +1,50 @@
+"""The schema `reporting`, beside what other people keep in the warehouse."""
+
+import pytest
+
+from orders_pipeline.errors import Cause
+from tests.support.orders import D1, basket
+from tests.support.steps import Steps
+
+
+def test_the_audit_tests_can_fail(pipeline, steps, published):
+    pipeline.execute("update marts.fct_orders set subtotal = 1, total = 5")
+    assert steps.audit() == {"reports_agree": "fail", "products_add_up_to_their_day": "fail"}
+
+
+def test_a_view_that_is_dropped_is_built_again(pipeline, steps, published):
+    pipeline.execute("drop view reporting.cohorts")
+    steps.run(start="reporting")
+    assert pipeline.value("select customers from reporting.cohorts") == 1
+
+
+def test_our_views_are_known_for_ours_without_the_ledger(pipeline, steps, published):
+    pipeline.execute("drop schema ops cascade")
+    steps.restore()
+    steps.run(start="reporting")
+    assert pipeline.daily("total_sales") == {(D1, "EUR"): 30}
+
+
+@pytest.fixture
+def name_taken(pipeline):
+    pipeline.execute("create schema reporting; create table reporting.customers as select 7 as own")
+    pipeline.shop.put([basket("a")])
+    return Steps().run(fails={D1: Cause.REPORTING})
+
+
+def test_someone_elses_table_fails_only_that_step_and_names_the_setting(pipeline, name_taken):
+    assert "schemas.reporting" in str(name_taken.problem) and pipeline.exported(D1) == [("a",)]
+    assert pipeline.rows("select * from reporting.customers") == [(7,)]
+
+
+@pytest.mark.slow
+def test_the_views_can_go_to_another_schema(pipeline, name_taken):
+    pipeline.set(schemas__reporting="other")
+    Steps().run(start="reporting")
+    assert pipeline.value("select total_sales from other.daily_sales") == 104
+
+
+@pytest.mark.slow
+def test_dbt_by_hand_leaves_someone_elses_table_alone_too(pipeline, name_taken):
+    pipeline("dbt", "run")
+    assert pipeline.rows("select * from reporting.customers") == [(7,)]

@@ -1,0 +1,1 @@
+"""What the tests drive the pipeline with. Few tests import the package's own modules."""
