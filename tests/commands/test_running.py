@@ -10,10 +10,11 @@ from orders_pipeline.days import utc_now
 from orders_pipeline.demo.server import Reply
 from orders_pipeline.errors import Cause
 from tests.support.erasure import ANN, places_with
+from tests.support.marks import slow
 from tests.support.orders import D1, D2, D3, bad_order, day_plus, order, refunded
 from tests.support.paging import tick
 
-pytestmark = pytest.mark.usefixtures("published")
+pytestmark = [slow, pytest.mark.usefixtures("published")]
 WHOLE = ("--from", D1, "--to", D1)
 
 

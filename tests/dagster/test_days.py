@@ -10,9 +10,11 @@ from orders_pipeline import definitions
 from orders_pipeline.demo.server import Reply
 from orders_pipeline.errors import Cause
 from tests.support.events import Event, check_states, events, failure, materialized
-from tests.support.marks import slow
+from tests.support.marks import long, slow
 from tests.support.orders import D1, D2, D3, bad_order, order, orders, refunded
 from tests.support.pipeline import QUIET
+
+pytestmark = slow
 
 
 def job_under_the_default_executor():
@@ -131,7 +133,7 @@ def test_a_restated_day_that_is_blocked_stays_red(pipeline, steps, published):
     assert {day for _, day in materialized(pipeline)} == {D2}
 
 
-@slow
+@long
 def test_under_the_default_executor_nothing_follows_a_blocked_day(pipeline, prepared):
     pipeline.shop.put([order("a", D1), bad_order(day=D2)])
     os.environ["DAGSTER_HOME"] = str(pipeline.folder)

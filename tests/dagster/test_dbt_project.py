@@ -9,7 +9,7 @@ from orders_pipeline.dbt import files, parsing
 from orders_pipeline.errors import Cause
 from tests.support.events import check_results
 from tests.support.home import ROOT
-from tests.support.marks import slow
+from tests.support.marks import long, slow
 from tests.support.orders import D1, D2, bad_order, order, orders
 from tests.support.projects import CUSTOMER_VALUE, RAW_ORDERS, STG_ORDERS, TEAM
 
@@ -83,15 +83,15 @@ def test_a_test_on_the_facts_is_their_check_and_runs_after_the_load(pipeline, te
 def test_a_blocked_day_holds_up_only_the_models_that_read_it(pipeline, steps, team):
     pipeline.shop.put([bad_order(day=D2)])
     steps.load(D2, fails={D2: Cause.GATE})
-    assert not pipeline.materialize("marts/customer_value", days=[D1, D2]).success
-    assert pipeline.green_days("marts/customer_value") == {D1}
+    assert not pipeline.materialize("marts/customer_value", days=[D2]).success
     assert pipeline.materialize("marts/page_views", days=[D2]).success
+    assert pipeline.green_days("marts/customer_value") == {D1}
 
 
 @pytest.mark.parametrize(
     "added",
     [
-        {CUSTOMER_VALUE: TEAM[CUSTOMER_VALUE].replace("total", "nope")},
+        pytest.param({CUSTOMER_VALUE: TEAM[CUSTOMER_VALUE].replace("total", "nope")}, marks=long),
         {CUSTOMER_VALUE: "select * from {{ ref('nope') }}"},
     ],
     ids=["fails", "does not parse"],

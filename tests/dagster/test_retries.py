@@ -8,9 +8,10 @@ from orders_pipeline.demo.server import Reply
 from orders_pipeline.errors import Cause
 from orders_pipeline.steps.stage import stager
 from tests.support.events import Event, events, failure
+from tests.support.marks import slow
 from tests.support.orders import D1, D2, D3, bad_order, day_plus, order
 
-pytestmark = pytest.mark.usefixtures("prepared")
+pytestmark = [slow, pytest.mark.usefixtures("prepared")]
 
 
 def chain_job():

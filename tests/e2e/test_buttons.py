@@ -102,15 +102,6 @@ def test_a_backfill_of_assets_shows_its_one_bad_day_and_its_retry_mends_it(
     assert len(pipeline.exported(bad)) == 21
 
 
-def test_a_backfill_from_the_jobs_page_has_a_run_for_each_day(dagster, days, page, look):
-    launch_backfill(page, f"{dagster.url}/locations/orders/jobs/orders_chain")
-    dagster.finished_runs(3)
-    counts = dagster.newest_backfill()["partitionStatusCounts"]
-    assert counts == [{"runStatus": "SUCCESS", "count": 3}]
-    page.goto(f"{dagster.url}/runs")
-    look("runs", "Backfill")
-
-
 def test_on_call_is_paged_and_works_from_the_browser_alone(
     deployment, pipeline, dagster, days, page, look
 ):

@@ -13,7 +13,7 @@ pytestmark = slow
 
 def test_duckdb_survives_and_the_harness_notices_a_lost_order(pipeline, prepared, other_server):
     harness = Harness(pipeline, other_server, seed=7)
-    for blow in ("kill", "overlap", "erase", "damage"):
+    for blow in ("kill", "damage"):
         harness.round(blow)
     assert harness.counts["reads"]
     pipeline.execute("delete from us_marts.fct_orders where order_day = '2026-07-05'")

@@ -51,6 +51,12 @@ def test_the_success_of_another_day_or_step_resolves_nothing(pipeline, success):
     assert tick(pipeline).open
 
 
+def test_two_causes_that_fail_one_day_are_two_incidents(pipeline):
+    report(pipeline)
+    report(pipeline, step="extract", cause=Cause.AUTH)
+    assert causes(tick(pipeline)) == [Cause.WAREHOUSE, Cause.AUTH]
+
+
 def test_a_fault_of_another_day_is_a_new_incident(pipeline, receivers):
     for kind, day in (("failed", D1), ("done", D1), ("failed", D2)):
         report(pipeline, kind, [day])

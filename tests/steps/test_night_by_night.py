@@ -7,6 +7,7 @@ is what makes fifty of them quick. `make test-long` also runs each one alone.
 import random
 from collections import defaultdict
 from decimal import Decimal
+from functools import partial
 from unittest.mock import ANY
 
 import duckdb
@@ -94,7 +95,8 @@ class Operator:
     def override(self, days):
         """Return the days that are blocked even so."""
         keeps = {day: self.scenario_of[day].keeps_wrong_orders for day in days}
-        return self.load_from({d: self.steps.decide(d, keeps[d], delete=True) for d in days})
+        decide = partial(self.steps.decide, delete=True, context=self.steps.context())
+        return self.load_from({day: decide(day, keeps[day]) for day in days})
 
     def settle(self, blocked):
         """Override until no day is blocked, and then accept what waits in quarantine."""

@@ -115,9 +115,9 @@ class Steps:
         for step in (report, export, reporting):
             step(context, []).raise_any()
 
-    def decide(self, day, keep=False, delete=False):
+    def decide(self, day, keep=False, delete=False, context=None):
         """Record an override, and return the step from which a run applies it."""
-        context = self.context()
+        context = context or self.context()
         decision = override.decide(context, date.fromisoformat(day), keep, delete)
         override.record(context, decision, "a reason", "Ada")
         return decision.from_step
