@@ -11,6 +11,16 @@ _PLACES = {
     for code in codes.split()
 }
 
+_DOLLARS = "AUD BBD BMD BND BSD BZD CAD FJD GYD HKD JMD KYD LRD NAD NZD SBD SGD SRD TTD TWD USD XCD"
+_OTHERS_WITH_A_DOLLAR_SIGN = "ARS BRL CLP COP CUP CVE DOP MOP MXN NIO TOP UYU WST"
+CURRENCIES_BY_SYMBOL = {
+    "$": f"{_DOLLARS} {_OTHERS_WITH_A_DOLLAR_SIGN}".split(),
+    "€": ["EUR"],
+    "£": ["EGP", "FKP", "GBP", "GIP", "LBP", "SHP", "SSP", "SYP"],
+    "¥": ["CNY", "JPY"],
+    "₹": ["INR"],
+}
+
 
 def places_of(currency: str | None) -> int:
     return _PLACES.get((currency or "").upper(), 2)

@@ -127,7 +127,10 @@ LOAD_STAMP = (
 )
 REASON = Column("reason", "text", "Why the record was set aside.", width=1024)
 # The reasons of records that were usable when staged start with one of these.
-OVERRIDDEN, UNKNOWN = SET_ASIDE_LATER = ("overridden: ", "unknown: ")
+OVERRIDDEN, UNKNOWN, POSTPONED, SAME_ID = SET_ASIDE_LATER = (
+    *("overridden: ", "unknown: ", "postponed: ", "same id: "),
+)
+NOT_IN_HISTORY = "not in the history: "  # begins the reason for which an order is held
 # As much of an unusable record as could be read.
 UNUSABLE_VERSION = (
     Column("updated_at", "timestamp", "When it last changed."),
@@ -135,7 +138,7 @@ UNUSABLE_VERSION = (
     Column("currency", "text", "Its currency.", width=8),
 )
 NOTES = (
-    Column("_absent", "text", "The amounts that the record did not give, which count as zero."),
+    Column("_absent", "text", "The amounts that the record gave not at all, or only in part."),
     Column("_gap", "decimal", "The part of `other` that the source does not explain."),
 )
 

@@ -1,9 +1,15 @@
 {#
     On Postgres, dbt's own `view` drops the old one with CASCADE, and with it any view that someone
     has built on it. This one replaces it in place. If its columns no longer fit, the old one is
-    renamed, and is dropped by a later build once nothing depends on it.
+    renamed, and is dropped by a later build once nothing depends on it. It builds our views, and a
+    team's staging models that take their place; dbt builds the team's other views.
 #}
 {% materialization view, adapter='postgres' %}
+    {%- set replaces_ours = model.name in ('stg_orders', 'stg_order_lines') -%}
+    {%- if model.package_name != 'orders_pipeline' and not replaces_ours -%}
+        {{ return(dbt.materialization_view_default()) }}
+    {%- endif -%}
+    {%- if config.get('contract').enforced %} {{ get_assert_columns_equivalent(sql) }} {% endif -%}
     {%- set existing = load_cached_relation(this) -%}
     {%- set view = this.incorporate(type='view') -%}
     {%- set aside = view.identifier[:40] ~ '__replaced_' ~ invocation_id[:8] -%}

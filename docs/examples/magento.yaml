@@ -1,4 +1,6 @@
-# Magento 2 and Adobe Commerce. ORDERS_SOURCE__CLIENT_SECRET is an integration's access token.
+# Magento 2 and Adobe Commerce. An integration has four values: put its consumer key and secret in
+# ORDERS_SOURCE__CLIENT_ID and ORDERS_SOURCE__CLIENT_SECRET, and its access token and secret in
+# ORDERS_SOURCE__AUTH__TOKEN and ORDERS_SOURCE__AUTH__TOKEN_SECRET.
 # A filter's [field] and [condition_type] are sent only together with its [value].
 start_date: 2026-01-01
 timezone: Europe/Berlin
@@ -6,7 +8,7 @@ source:
   kind: rest
   url: https://shop.example
   path: /rest/V1/orders
-  auth: {type: bearer}
+  auth: {type: oauth1}
   params:
     "searchCriteria[filter_groups][0][filters][0][field]": created_at
     "searchCriteria[filter_groups][0][filters][0][condition_type]": gteq
@@ -34,7 +36,11 @@ source:
     currency: order_currency_code
     order_date: created_at
     updated_at: updated_at
-    discount: {path: discount_amount, negate: true}
+    discount:                         # where prices include tax, so does discount_amount
+      path: discount_amount + discount_tax_compensation_amount
+        + shipping_discount_tax_compensation_amount
+      negate: true
+      default: "0"
     tax: tax_amount
     shipping: shipping_amount
     total: grand_total

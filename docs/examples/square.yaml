@@ -1,5 +1,5 @@
 # Square's orders. ORDERS_SOURCE__CLIENT_SECRET is an access token with ORDERS_READ.
-# A return is an order of its own, with no lines and no total.
+# A return is an order of its own, with no lines and no total. It adds to no count of orders.
 start_date: 2026-01-01
 timezone: America/New_York
 source:
@@ -41,7 +41,11 @@ source:
       name: {path: name, optional: true}
       variant_id: {path: catalog_object_id, optional: true}
       quantity: quantity
-      amount: {path: gross_sales_money.amount, minor_units: true}
+      amount:                         # gross_sales_money would keep a tax that the price includes
+        path: total_money.amount - total_tax_money.amount + total_discount_money.amount
+          - total_service_charge_money.amount
+        minor_units: true
+        optional: true
   refunds:
     path: refunds
     optional: true

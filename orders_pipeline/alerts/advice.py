@@ -57,7 +57,7 @@ MENDS = {
     Cause.DAMAGE: [("Rebuild it from the lake", "restore")],
     Cause.PACKAGES: [("Install the project's packages", "dbt deps")],
     Cause.ROUTE: [("Mend the route; what it missed is then sent. To try it", "notify --test")],
-    Cause.OWNER: [("If the same shop or lake has moved", "rebind --reason 'WHY'")],
+    Cause.OWNER: [("If the same shop, lake or warehouse has moved", "rebind --reason 'WHY'")],
 }
 
 

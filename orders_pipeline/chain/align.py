@@ -17,7 +17,7 @@ def align(
 ) -> None:
     """A published day that is red stays so, unless it has just been rebuilt."""
     with context.warehouse.reading() as db:
-        if not survey(context.warehouse, db).is_current:
+        if not survey(context.warehouse, db).has_digests:
             return
         published = ledger.published_days(db)
         red = ledger.lost_days(db) | ledger.blocked_days(db).keys()

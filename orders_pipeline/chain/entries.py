@@ -53,6 +53,8 @@ def of_outcome(
     if (waiting := outcome.unresolved) is not None:
         count = sum(waiting.values())
         text = f"{count:,} order(s) of {describe(waiting)} are in quarantine" if count else ""
+        if count and outcome.unresolved_advice:
+            context.say(text := f"{text}. {outcome.unresolved_advice}")
         yield entry("quarantine", days=sorted(waiting), text=text)
 
     warnings = defaultdict(list)

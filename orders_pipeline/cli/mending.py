@@ -29,10 +29,10 @@ def restore(settings: "Settings", dry_run: bool) -> None:
 
 
 @command(scope="one")
-@click.option("--reason", required=True, help="What has moved; kept in ops.meta.")
+@click.option("--reason", required=True, help="What has moved. It is kept.")
 @click.option("--by", default=shared.who, help="Who decides. Default: your user name.")
 def rebind(settings: "Settings", reason: str, by: str) -> None:
-    """Follow the same shop to a new URL, or the lake to a new place."""
+    """Follow the shop or the lake to a new place, or hand the lake to this warehouse."""
     from orders_pipeline.operations.rebind import rebind as follow
 
     show(follow(context_of(settings), reason, by))

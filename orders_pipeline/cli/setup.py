@@ -94,19 +94,20 @@ def preview(
 ) -> int:
     """Fetch one page and show how it maps. Writes nothing."""
     from orders_pipeline.operations.preview import preview as look
+    from orders_pipeline.operations.preview import preview_history
 
     context, now = shared.context_of(settings), utc_now()
     last = parse_day(settings, day, runnable=False) if day else now.astimezone(settings.zone).date()
     first = last if day else last - PREVIEW_DAYS * ONE_DAY
     if of_history and not settings.source.history:
         raise UsageError("source.history is not set")
-    with context.connect() as source:
-        if settings.is_history(last) if day else of_history or not source.settings.url:
-            source, days = context.history, context.history.contents.days
-            first, last = (first, last) if day else (days[0], days[-1])
-        result = look(settings, source, first, last, now, needs_zone)
-    if settings.source.history and not source.is_history:
-        result.notes.append("`orders preview --history` shows how the history maps")
+    if settings.is_history(last) if day else of_history or settings.has_only_history:
+        result = preview_history(settings, context.history, last if day else None, now)
+    else:
+        with context.connect() as source:
+            result = look(settings, source, first, last, now, needs_zone)
+        if settings.source.history:
+            result.notes.append("`orders preview --history` shows how the history maps")
     if as_json:
         shared.print_json(result)
         return int(bool(result.problems))
@@ -117,7 +118,8 @@ def preview(
         [*(order[name] for name in columns), len(order["lines"])]
         for order in result.orders[:ORDERS_SHOWN]
     )
-    shared.print_table([*columns, "lines"], rows)
+    if result.orders:
+        shared.print_table([*columns, "lines"], rows)
     counted = "" if result.total is None else f"; the source counts {result.total:,} in the window"
     show(f"\n{len(result.orders):,} usable orders on this page{counted}. --json shows every field.")
     for label, texts in (
@@ -127,6 +129,18 @@ def preview(
         for text in texts[:20]:
             show(f"{label}: {text}")
     return int(bool(result.problems))
+
+
+@command(scope="all", needs_secrets=False)
+@click.option("--user", default="orders_pipeline", show_default=True, help="The pipeline's own.")
+def grants(shops: "list[Settings]", user: str) -> None:
+    """Print the SQL that gives each shop its schemas and their readers. Connects to nothing."""
+    from orders_pipeline.warehouse.grants import for_shops
+
+    if shops[0].engine == "duckdb":
+        raise UsageError("DuckDB has no grants; set warehouse.url")
+    for statement in dict.fromkeys(for_shops(shops, user)):
+        show(f"{statement};")
 
 
 @command(needs_secrets=False)

@@ -11,6 +11,7 @@ import msgspec
 from orders_pipeline.dbt.files import PACKAGE
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.settings import Settings
+from orders_pipeline.settings.model import shipped
 from orders_pipeline.step_names import StepName
 from orders_pipeline.warehouse.tables import REPORT, Table, Tables
 
@@ -118,6 +119,17 @@ class Graph:
         self._lineage: dict[str, set[str]] = {}  # each node with all of its ancestors
         for id_ in self.nodes:
             self._lineage[id_] = {id_}.union(*(self._lineage[parent] for parent in parents[id_]))
+
+    @cached_property
+    def has_own_staging(self) -> bool:
+        """Say whether a model on the way from `raw` to the facts is not as we ship it."""
+
+        def is_ours(model: Node) -> bool:
+            file = shipped("dbt_project") / model.original_file_path
+            return file.is_file() and file.read_text().strip() == model.raw_code.strip()
+
+        lineage = (self.nodes[id_] for id_ in self._feeds_the_facts)
+        return not all(is_ours(node) for node in lineage if node.kind == "model")
 
     def models(self, step: StepName) -> list[Node]:
         """With seeds and snapshots, parents first."""

@@ -1,8 +1,11 @@
 """Files or a table as a source. Their days go through the same chain as the API's.
 
-`reading` has DuckDB read the rows, `spellings` settles how they write numbers and dates, and
-`orders` groups them into records, which are then served like pages of an API. `doubts` refuses
-what could be read in two ways.
+A history is judged as a whole, and streams through scratch files, so its size costs no memory:
+
+`reading`     takes the cells from each file, and `delimited` from CSV
+`rows`        applies the field map to them, with the number and date formats that `formats` settles
+`orders`      groups the rows into one record per order, which `pages` keeps by day
+`validation`  refuses what is incomplete, or could be read in two ways
 """
 
 import threading
@@ -12,14 +15,13 @@ from datetime import date, datetime
 from orders_pipeline.days import utc_now
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.history import reading
-from orders_pipeline.history.orders import Orders, orders_in
-from orders_pipeline.lake import Lake
+from orders_pipeline.history.orders import Orders, read_orders
+from orders_pipeline.lake import Lake, ledger
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Page, Window
 from orders_pipeline.sources.rest import RestSource
 from orders_pipeline.warehouse import Warehouse
 
-PAGE_SIZE = 1000
 _last_read: dict[str, Orders] = {}  # a backfill's runs share a process, and so read files once
 _reading = threading.Lock()
 
@@ -29,6 +31,8 @@ class History(RestSource):
 
     def __init__(self, settings: Settings, warehouse: Warehouse, lake: Lake) -> None:
         super().__init__(settings.of_history)
+        assert settings.source.history
+        self.options, self.id_prefix = settings.source.history, settings.id_prefix
         self._shop, self._warehouse, self._lake = settings, warehouse, lake
         self._orders: Orders | None = None
 
@@ -39,22 +43,25 @@ class History(RestSource):
         return self._orders
 
     def _read(self) -> Orders:
-        history = self._shop.source.history
-        assert history
-        if history.table:
-            sheets = [reading.table(self._shop, self._warehouse, self._lake, history.table)]
-            return orders_in(self._shop, self.mapper, sheets)
-        files = reading.files(history.path or "")
+        secret = ledger.lake_id(self._lake)
+        if table := self.options.table:
+            origin = reading.WarehouseTable(self._warehouse, self._lake, table)
+            return read_orders(self._shop, [origin], secret)
+        files = reading.files(self.options.path or "")
         stamps = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        if (key := repr((stamps, self.settings, history, self._shop.timezone))) not in _last_read:
+        key = repr((stamps, self._shop.source, self._shop.timezone, secret))
+        if key not in _last_read:
             _last_read.clear()
-            sheets = [sheet for file in files for sheet in reading.file(self._shop, file)]
-            _last_read[key] = orders_in(self._shop, self.mapper, sheets)
+            _last_read[key] = read_orders(self._shop, files, secret)
         return _last_read[key]
+
+    @property
+    def lists_whole_days(self) -> bool:
+        return self.options.complete is not False
 
     def out_of_reach(self, start: datetime, now: datetime) -> Problem | None:
         """Outside their own dates, files say nothing of whether a day had orders."""
-        day, first, last = self._day(start), min(self.contents.days), max(self.contents.days)
+        day, first, last = self._day(start), self.contents.first_day, self.contents.last_day
         if first <= day <= last:
             return None
         fix = "start_date" if day < first else "source.history.before"
@@ -66,18 +73,14 @@ class History(RestSource):
 
     def _pages(self, window: Window) -> Iterator[Page]:
         assert window.created_since and window.created_before
-        records = self.contents.between(
-            self._day(window.created_since), self._day(window.created_before)
-        )
-        for start in range(0, len(records) or 1, PAGE_SIZE):
-            some = records[start : start + PAGE_SIZE].to_pydict()
-            body = f"[{','.join(some['record'])}]".encode()
-            yield Page(body, utc_now(), some["order_id"], [], None, is_flagged_last=True)
+        first, end = self._day(window.created_since), self._day(window.created_before)
+        for ids, body in self.contents.pages.between(first, end):
+            yield Page(body, utc_now(), ids, [], None, is_flagged_last=True)
 
     def _day(self, moment: datetime) -> date:
         return moment.astimezone(self._shop.zone).date()
 
     def lost_checks(self) -> list[str]:
-        first, last, unread = min(self.contents.days), max(self.contents.days), self.contents.unread
-        notes = [f"the history has {len(self.contents.records):,} orders, from {first} to {last}"]
-        return notes + [f"these columns are not read: {', '.join(unread)}"] * bool(unread)
+        found = self.contents
+        span = f"from {found.first_day} to {found.last_day}"
+        return [f"the history has {found.pages.orders:,} orders, {span}", *found.notes]

@@ -1,82 +1,227 @@
-"""Read a history's rows, all as text. DuckDB does the reading; this only finds the header."""
+"""Take the cells of the wanted columns from each file or table, as text, a chunk at a time."""
 
 import glob
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from datetime import datetime, time
+from itertools import chain, dropwhile, islice
+from operator import itemgetter
 from pathlib import Path
+from typing import Any, Literal
+from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.errors import Problem
+from orders_pipeline.history.delimited import ROWS_ABOVE_THE_HEADER, DelimitedFile, Row
+from orders_pipeline.history.errors import Refused
+from orders_pipeline.history.formats import EITHER
 from orders_pipeline.lake import Lake
 from orders_pipeline.schema import Column
 from orders_pipeline.settings import Settings
-from orders_pipeline.settings.history import OF_ORDERS, column_name
-from orders_pipeline.sources.mapping.reading import NULL, TEXT, paths_of
+from orders_pipeline.settings.history import column_name
+from orders_pipeline.sources.mapping.reading import NULL, TEXT
 from orders_pipeline.warehouse import Sql, Warehouse
 from orders_pipeline.warehouse.base import CatalogColumn, quote
-from orders_pipeline.warehouse.duckdb import DuckDbSession, memory_engine, scratch_engine
+from orders_pipeline.warehouse.duckdb import memory_engine, scratch_engine
 
-DELIMITERS = (",", ";", "\t", "|")
-MOST_COLUMNS, ROWS_ABOVE_THE_HEADER = 500, 20
-CSV = """read_csv({file}, delim = {delimiter}, columns = {columns}, encoding = {encoding},
-    header = false, auto_detect = false, quote = '"', escape = '"', null_padding = true,
-    parallel = false, hive_partitioning = 0)"""
+ROWS_AT_ONCE = 20_000
+
+
+@dataclass(frozen=True)
+class WarehouseTable:
+    warehouse: Warehouse
+    lake: Lake
+    name: str
 
 
 @dataclass(frozen=True)
 class Sheet:
-    name: str
-    headers: list[str]  # as written
-    rows: pa.Table  # a column for each header, trimmed, with nulls for blanks
-    # Its own, if it is CSV; otherwise its times may be in UTC as well as on the shop's clock.
-    delimiter: str | None = None
+    """Rows under one header. Files that were joined end to end are several sheets."""
+
+    file: str  # or table, or page of a workbook
+    headers: tuple[str, ...]  # as written
+    kind: Literal["text", "workbook", "table"]
+    part: int = 1
+
+    @property
+    def name(self) -> str:
+        return self.file if self.part == 1 else f"{self.file} (part {self.part})"
+
+    @property
+    def columns(self) -> list[str]:
+        return list(map(column_name, self.headers))
 
 
-def fault(message: str) -> Problem:
-    return Problem(Cause.SETUP, f"history: {message}")
+Chunks = Iterator[tuple[Sheet, dict[str, pa.Array]]]  # trimmed cells, with nulls for blanks
 
 
 def files(pattern: str) -> list[Path]:
     path = Path(pattern).expanduser()
     found = [path] if path.is_file() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    if not (listed := sorted(file.resolve() for file in found if file.is_file())):
-        raise fault(f"no file matches {path.absolute()} (source.history.path)")
+    # Excel keeps a file of that name beside a workbook that is open.
+    listed = sorted(f.resolve() for f in found if f.is_file() and not f.name.startswith("~$"))
+    if not listed:
+        raise Refused(f"no file matches {path.absolute()} (source.history.path)")
     return listed
 
 
-def file(settings: Settings, path: Path) -> list[Sheet]:
-    with closing(memory_engine(settings)) as db:
-        try:
-            if path.suffix.lower() == ".parquet":
-                return [_parquet(db, str(path), path)]
-            return _csv(settings, db, path)
-        except Problem as problem:
-            if problem.cause == Cause.SETUP:
-                raise
-            hint = "save it as CSV in UTF-8, or set source.history.encoding"
-            if "state machine" in str(problem):
-                hint = "it has more than one kind of line end, or a quote that is not closed"
-            raise fault(f"{path.name} cannot be read ({problem}); {hint}") from None
+@dataclass
+class Reader:
+    settings: Settings
+    encoding: str
+    wanted: set[str]  # columns, by their plain names
+    id_columns: set[str]  # by which a header is known
+    uniform_columns: set[str]  # whose cells are usually all written alike
+    refusals: list[str] = field(default_factory=list)  # those that need not stop the reading
 
+    def chunks(self, origin: Path | WarehouseTable) -> Chunks:
+        """Yield at least one chunk of every sheet."""
+        if isinstance(origin, WarehouseTable):
+            return self._table(origin)
+        if origin.suffix.lower() == ".parquet":
+            return self._parquet(str(origin), origin)
+        return self._workbook(origin) if origin.suffix.lower() == ".xlsx" else self._text(origin)
 
-def table(settings: Settings, warehouse: Warehouse, lake: Lake, name: str) -> Sheet:
-    schema, _, relation = name.partition(".")
-    with warehouse.writing(lock=False) as db, scratch_engine(settings) as (scratch, folder):
-        found = [c for c in warehouse.catalog(db, [schema]) if c.table == relation]
-        if not found:
-            raise fault(f"the warehouse has no table {name} that the pipeline may read")
-        columns = [Column(column.name, "text", width=8192) for column in found]
-        texts = ", ".join(
-            f"cast({_castable(stored)} as {wanted.sql_type}) as {quote(wanted.name)}"
-            for stored, wanted in zip(found, columns, strict=True)
+    def _text(self, path: Path) -> Chunks:
+        file = DelimitedFile(path, self.encoding)
+        rows = file.rows(self._is_header)
+        if not (header := next(rows, None)):
+            raise self._no_header(path)
+        yield from self._below(Sheet(str(path), _headers(header), "text"), rows)
+        self.refusals += file.signs_of_a_cut(self.uniform_columns)
+
+    def _workbook(self, path: Path) -> Chunks:
+        widths, other_widths = [], {}
+        with closing(_open_workbook(path)) as book:
+            for page in book.worksheets:
+                page.reset_dimensions()  # if they are stated wrongly, they cut rows off
+                rows = (list(map(_cell_text, row)) for row in page.iter_rows(values_only=True))
+                top = list(islice(rows, ROWS_ABOVE_THE_HEADER + 1))
+                if headed := list(dropwhile(lambda row: not self._is_header(row), top)):
+                    sheet = Sheet(f"{path} ({page.title})", _headers(headed[0]), "workbook")
+                    widths.append(len(sheet.headers))
+                    yield from self._below(sheet, chain(headed[1:], rows))
+                elif top:
+                    other_widths[page.title] = max(map(len, top))
+        if not widths:
+            raise self._no_header(path)
+        self.refusals += [
+            f"the page {title} of {path.name} is as wide as those with orders, but lacks their "
+            "header; give it that, or delete the page"
+            for title, width in other_widths.items()
+            if width in widths
+        ]
+
+    def _is_header(self, row: Row) -> bool:
+        names = [column_name(cell) for cell in row if cell.strip()]
+        return len(names) > 1 and not self.id_columns.isdisjoint(names)
+
+    def _no_header(self, path: Path) -> Refused:
+        return Refused(
+            f"none of the first {ROWS_ABOVE_THE_HEADER} rows of {path.name} is a header with the "
+            f"column {' or '.join(sorted(self.id_columns))}; name its own in "
+            "source.history.fields.order_id"
         )
-        query = Sql(f"select {texts} from {quote(schema, relation)}")
-        warehouse.unload_parquet(db, query, columns, lake, folder / "rows.parquet")
-        return _parquet(scratch, name, folder / "rows.parquet")
+
+    def _below(self, sheet: Sheet, rows: Iterable[Row]) -> Chunks:
+        """Yield the rows below a header. Where the header comes again, a new sheet begins."""
+        of_ids = [header for header in sheet.headers if column_name(header) in self.id_columns]
+        marks = {header + space for header in of_ids for space in ("", " ")}
+        picked = list[Any]()
+        width, pick = len(sheet.headers), self._picker(sheet)
+        for row in rows:
+            is_header = not marks.isdisjoint(row)
+            if is_header or len(picked) == ROWS_AT_ONCE:
+                yield self._chunk(sheet, zip(*picked, strict=True))
+                picked = []
+            if is_header:
+                sheet = replace(sheet, headers=_headers(row), part=sheet.part + 1)
+                width, pick = len(sheet.headers), self._picker(sheet)
+            else:
+                picked.append(pick(row if len(row) == width else _fitted(sheet, row)))
+        yield self._chunk(sheet, zip(*picked, strict=True))
+
+    def _places(self, sheet: Sheet) -> list[int]:
+        return [place for place, name in enumerate(sheet.columns) if name in self.wanted]
+
+    def _picker(self, sheet: Sheet) -> Callable[[Row], Any]:
+        return itemgetter(*self._places(sheet), 0)  # of a single place, it would give no tuple
+
+    def _chunk(self, sheet: Sheet, columns: Iterable[Any]) -> tuple[Sheet, dict[str, pa.Array]]:
+        names, given = [sheet.columns[place] for place in self._places(sheet)], iter(columns)
+        return sheet, {name: _trimmed(pa.array(next(given, ()), TEXT)) for name in names}
+
+    def _parquet(self, name: str, path: Path) -> Chunks:
+        with closing(memory_engine(self.settings)) as db:
+            # DuckDB would take a name's brackets for a pattern.
+            rows = db.sql(
+                "read_parquet({file}, hive_partitioning = 0)", file=glob.escape(str(path))
+            )
+            try:
+                sheet = Sheet(name, tuple(db.columns_of(Sql(f"from {rows}"))), "table")
+                yield self._chunk(sheet, ())
+                texts = ", ".join(f"cast(#{place + 1} as varchar)" for place in self._places(sheet))
+                for batch in db.arrow_batches(ROWS_AT_ONCE, Sql(f"select {texts} from {rows}")):
+                    yield self._chunk(sheet, batch.columns)
+            except Problem as problem:
+                raise Refused(f"{name} is cut off or damaged ({problem}); copy it again") from None
+
+    def _table(self, table: WarehouseTable) -> Chunks:
+        warehouse, (schema, _, relation) = table.warehouse, table.name.partition(".")
+        with scratch_engine(self.settings) as (_, folder):
+            with warehouse.writing(lock=False) as db:
+                found = [c for c in warehouse.catalog(db, [schema]) if c.table == relation]
+                if not found:
+                    raise Refused(f"the warehouse has no table {table.name} that we may read")
+                columns = [Column(column.name, "text", width=8192) for column in found]
+                texts = ", ".join(
+                    f"cast({_castable(stored)} as {wanted.sql_type}) as {quote(wanted.name)}"
+                    for stored, wanted in zip(found, columns, strict=True)
+                )
+                query = Sql(f"select {texts} from {quote(schema, relation)}")
+                warehouse.unload_parquet(db, query, columns, table.lake, folder / "rows.parquet")
+            yield from self._parquet(table.name, folder / "rows.parquet")
+
+
+def _open_workbook(path: Path) -> Any:
+    """Formulas that no spreadsheet has worked out yet are read as their text, and not as blanks."""
+    import openpyxl  # it takes a fifth of a second to import
+
+    try:
+        with ZipFile(path) as parts:
+            has_values = b'fullCalcOnLoad="1"' not in parts.read("xl/workbook.xml")
+        return openpyxl.load_workbook(path, read_only=True, data_only=has_values)
+    except (BadZipFile, KeyError) as error:
+        raise Refused(f"{path.name} is no workbook, or is cut off ({error})") from None
+
+
+def _headers(row: Row) -> tuple[str, ...]:
+    """Return the cells of a header, without the empty ones at its end."""
+    cells = [cell.strip() for cell in row]
+    return tuple(cells[: max(place for place, cell in enumerate(cells) if cell) + 1])
+
+
+def _fitted(sheet: Sheet, row: Row) -> Row:
+    width = len(sheet.headers)
+    if any(map(str.strip, row[width:])):
+        raise Refused(
+            f"a row of {sheet.name} that starts with {next(filter(None, row))[:40]} has more cells "
+            "than the header; a value that holds the separator must be in quotes"
+        )
+    return row + [""] * (width - len(row))
+
+
+def _cell_text(value: Any) -> str:
+    if isinstance(value, datetime) and value.time() == time():  # a workbook has no plain dates
+        return str(value.date())
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and EITHER.fullmatch(str(value)):
+        return f"{value}0"  # so that its point is not taken for a mark of thousands
+    return "" if value is None else str(value)
 
 
 def _castable(column: CatalogColumn) -> str:
@@ -86,86 +231,6 @@ def _castable(column: CatalogColumn) -> str:
     return as_words if column.type == "boolean" else name
 
 
-def _parquet(db: DuckDbSession, name: str, path: Path) -> Sheet:
-    query = "select cast(columns(*) as varchar) from read_parquet({file}, hive_partitioning = 0)"
-    rows = db.arrow(query, file=_literally(path))
-    return Sheet(name, rows.column_names, _tidy(rows))
-
-
-def _literally(path: Path) -> str:
-    return glob.escape(str(path))  # DuckDB would take a name's brackets for a pattern
-
-
-def _csv(settings: Settings, db: DuckDbSession, path: Path) -> list[Sheet]:
-    history = settings.source.history
-    assert history
-
-    def read(delimiter: str, width: int, limit: str = "") -> pa.Table:
-        columns = Sql({f"column{n}": "varchar" for n in range(width)})
-        options = {"delimiter": delimiter, "columns": columns, "encoding": history.encoding}
-        return _tidy(db.arrow(f"from {CSV} {limit}", file=_literally(path), **options))
-
-    wanted = {
-        name for place in history.rules(OF_ORDERS)["order_id"].places for name in paths_of(place)
-    }
-    refusals = []
-    for delimiter in DELIMITERS:
-        try:
-            top = read(delimiter, MOST_COLUMNS, f"limit {ROWS_ABOVE_THE_HEADER + 1}")
-        except Problem as problem:
-            refusals.append(problem)
-            continue
-        for number, row in enumerate(top.to_pylist()):
-            cells = [cell or "" for cell in row.values()]
-            if wanted & set(map(column_name, cells)) and sum(map(bool, cells)) > 1:
-                width = max(n for n, cell in enumerate(cells, start=1) if cell)
-                rows = read(delimiter, min(2 * width + 20, MOST_COLUMNS))[number + 1 :]
-                _refuse_longer_rows(path, rows, width)
-                whole = Sheet(str(path), cells[:width], rows.select(range(width)), delimiter)
-                return _split_at_headers(whole, wanted)
-    if refusals:
-        raise refusals[0]
-    raise fault(
-        f"none of the first {ROWS_ABOVE_THE_HEADER} rows of {path.name} is a header with the "
-        f"column {' or '.join(sorted(wanted))}; name its own in source.history.fields.order_id"
-    )
-
-
-def _split_at_headers(sheet: Sheet, id_columns: set[str]) -> list[Sheet]:
-    """Files that were joined end to end are read as those files."""
-    spelt = [header for header in sheet.headers if column_name(header) in id_columns]
-    spelt = pa.array([*spelt, *(f"\ufeff{header}" for header in spelt)])
-    is_header = reduce(pc.or_, (pc.is_in(column, spelt) for column in sheet.rows.columns))
-    starts = pc.indices_nonzero(is_header).to_pylist() if sheet.rows.num_rows else []
-    ends = [*starts, sheet.rows.num_rows]
-    parts = [replace(sheet, rows=sheet.rows[: ends[0]])]
-    for number, (start, end) in enumerate(pairwise(ends), start=2):
-        headers = [column[start].as_py() or "" for column in sheet.rows.columns]
-        name, rows = f"{sheet.name} (part {number})", sheet.rows[start + 1 : end]
-        parts.append(Sheet(name, headers, rows, sheet.delimiter))
-    return parts
-
-
-def _refuse_longer_rows(path: Path, rows: pa.Table, width: int) -> None:
-    for column in rows.columns[width:]:
-        if column.null_count < len(column):
-            (row,) = rows.filter(column.is_valid())[:1].to_pylist()
-            start = next(filter(None, row.values()))
-            raise fault(
-                f"a row of {path.name} that starts with {start[:40]} has more cells than the "
-                "header; a value that holds the separator must be in quotes"
-            )
-
-
-def _tidy(rows: pa.Table) -> pa.Table:
-    """Trimmed, and without empty rows. Most columns of a CSV file are only padding."""
-    filled = {n: _trimmed(c) for n, c in enumerate(rows.columns) if c.null_count < len(c)}
-    is_kept = pc.coalesce(pa.nulls(len(rows), TEXT), *filled.values()).is_valid()
-    nulls = pa.nulls(pc.sum(is_kept, min_count=0).as_py(), TEXT)
-    columns = [filled[n].filter(is_kept) if n in filled else nulls for n in range(rows.num_columns)]
-    return pa.table(columns, names=rows.column_names)
-
-
-def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    trimmed = pc.utf8_trim_whitespace(column)
+def _trimmed(cells: pa.Array) -> pa.Array:
+    trimmed = pc.utf8_trim_whitespace(cells)
     return pc.if_else(pc.equal(trimmed, ""), NULL, trimmed)

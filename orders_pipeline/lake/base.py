@@ -24,6 +24,10 @@ class Lake(ABC):
     def url(self, key: str) -> str: ...
 
     @abstractmethod
+    def parent(self) -> "Lake":
+        """Return the lake of which this one is a folder."""
+
+    @abstractmethod
     def write(self, key: str, content: bytes) -> None: ...
 
     @abstractmethod

@@ -2,13 +2,14 @@
 
 raw/day=D/batch=B/      orders-N.json.zst, products-N.json.zst, manifest.json
 staged/day=D/batch=B/   KIND-N.parquet for each kind in schema.staged_files, manifest.json
+    corrections=ID/     KIND-before.parquet, KIND-after.parquet: what a staging model changed
 """
 
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 from uuid import uuid4
 
 import msgspec
@@ -19,7 +20,7 @@ from orders_pipeline.lake.base import Lake, Lost
 from orders_pipeline.rules import HISTORY
 
 T = TypeVar("T")
-FORMAT = 2
+FORMAT = 3
 Area = Literal["raw", "staged"]
 Entity = Literal["orders", "products"]
 
@@ -31,6 +32,7 @@ class Part(msgspec.Struct):
     entity: Entity
     pages: list[tuple[int, datetime]]  # each reply's length and when it was fetched
     by_id: bool = False  # orders that no listing held, but that the source gave when asked
+    is_later: bool = False  # changes that were made after the batch's day
 
 
 class RawBatch(msgspec.Struct):
@@ -49,6 +51,9 @@ class RawBatch(msgspec.Struct):
     seconds_ahead: float = 0  # of the clock: its times were moved past those of an earlier batch
     days_counted: int = 1  # those that it was listed with, and that `source_count` is of
     privacy: str = ""  # the version of the filter that its pages went through
+    is_oldest: bool = False  # the day was published, and the source lists nothing before it
+    id_prefix: str | None = None  # that a history's ids were given; None before format 3
+    field_map: dict[str, Any] | None = None  # the settings by which its pages are read
     format: int = FORMAT
 
 
@@ -101,6 +106,14 @@ def id_in(key: str) -> str | None:
 
 def folder(area: Area, batch_id: str) -> str:
     return f"{area}/day={day_of(batch_id)}/batch={batch_id}"
+
+
+def corrections_folder(batch_id: str, corrections: str) -> str:
+    return f"{folder('staged', batch_id)}/corrections={corrections}"
+
+
+def is_correction(key: str) -> bool:
+    return "/corrections=" in key
 
 
 def newest(lake: Lake, day: date) -> str | None:
@@ -158,9 +171,11 @@ class PartWriter:
         batch_id: str,
         entity: Entity,
         by_id: bool = False,
+        is_later: bool = False,
         on_part: Callable[[Part], None] = lambda part: None,
     ) -> None:
-        self._lake, self._entity, self._by_id, self._on_part = lake, entity, by_id, on_part
+        self._lake, self._entity, self._on_part = lake, entity, on_part
+        self._by_id, self._is_later = by_id, is_later
         self._prefix = f"{folder('raw', batch_id)}/{entity}"
         self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
         self._frames: list[bytes] = []
@@ -177,7 +192,7 @@ class PartWriter:
         if self._pages:
             key = f"{self._prefix}-{uuid4().hex[:12]}.json.zst"
             self._lake.write(key, b"".join(self._frames))
-            self._parts.append(Part(key, self._entity, self._pages, self._by_id))
+            self._parts.append(Part(key, self._entity, self._pages, self._by_id, self._is_later))
             self._frames, self._pages = [], []
             self._on_part(self._parts[-1])
         return self._parts

@@ -20,6 +20,9 @@ class FolderLake(Lake):
     def url(self, key: str) -> str:
         return str(self.root / key)
 
+    def parent(self) -> Lake:
+        return FolderLake(self.root.parent)
+
     def write(self, key: str, content: bytes) -> None:
         self._swap_in(key, lambda aside: aside.write_bytes(content))
 

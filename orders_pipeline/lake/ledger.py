@@ -1,6 +1,6 @@
 """The lake's record of what was published, from which a warehouse can be rebuilt.
 
-ledger/owner.json               the lake's id, and the source that it belongs to
+ledger/owner.json               the lake's id, and the source and warehouse that it belongs to
 ledger/clock.json               the latest time that any fetch was stamped with
 ledger/loads/BATCH.SEQ.json     one per published batch and load
 ledger/overrides/TIME.BATCH.json
@@ -34,6 +34,8 @@ THREADS = 8
 class Owner(msgspec.Struct, frozen=True):
     lake_id: str
     source: str
+    warehouse: str = ""  # its address; empty before format 3
+    rebound: str = ""  # when, by whom and why it was last handed over
 
 
 class Load(msgspec.Struct):
@@ -62,6 +64,12 @@ encode = msgspec.json.encode
 def write(lake: Lake, records: dict[str, Any]) -> None:
     with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(lake.write, records, map(encode, records.values())))
+
+
+def lake_id(lake: Lake) -> str:
+    """Return its id, which is empty until a warehouse has claimed it."""
+    owner = read(lake, OWNER, Owner)
+    return owner.lake_id if owner else ""
 
 
 def load_key(batch_id: str, sequence: int) -> str:

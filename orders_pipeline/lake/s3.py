@@ -1,6 +1,7 @@
 """A lake in S3. Credentials, region and endpoint come from the usual AWS settings."""
 
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 from uuid import uuid4
 
@@ -28,6 +29,11 @@ class S3Lake(Lake):
 
     def url(self, key: str) -> str:
         return f"s3://{self.bucket}/{self.prefix}{key}"
+
+    def parent(self) -> Lake:
+        above = copy(self)
+        above.prefix = self.prefix.removesuffix(f"{Path(self.prefix).name}/")
+        return above
 
     def write(self, key: str, content: bytes) -> None:
         with self._explaining("write", key):

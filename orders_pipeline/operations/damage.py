@@ -84,12 +84,14 @@ def find(context: Context, opened: Collection[date] | None = None) -> Damage:
 def in_structure(context: Context, db: Session) -> Damage:
     recorded, found = records.in_lake(context.lake), survey(context.warehouse, db)
     ownership.refuse_other_lake(context.settings, context.lake, found.meta)
-    return Damage(integrity.damage(db, found, recorded), found.lost)
+    if faults := integrity.damage(db, found, recorded):  # or the lake is another warehouse's
+        ownership.refuse_other_warehouse(context.warehouse, db, context.lake, found)
+    return Damage(faults, found.lost)
 
 
 def _examine(context: Context, db: Session, opened: Collection[date] | None) -> Damage:
     damage = in_structure(context, db)
-    if damage.faults or not survey(context.warehouse, db).is_current:
+    if damage.faults or not survey(context.warehouse, db).has_digests:
         return damage
     keys = [
         key
@@ -167,11 +169,12 @@ def report_sums(context: Context, db: Session, days: Collection[date]) -> tuple[
     """The sales of the facts, and of the report."""
     facts = _by_day(
         db,
-        """select order_day, currency, count(*), sum(total), sum(refunded),
-            sum(total) - sum(refunded)
+        """select order_day, currency, count(case when {is_purchase} then 1 end), sum(total),
+            sum(refunded), sum(total) - sum(refunded)
         from {marts}.fct_orders where order_day in {days} and {is_sale} group by 1, 2""",
         days=set(days),
         is_sale=Sql(rules.IS_SALE),
+        is_purchase=Sql(rules.IS_PURCHASE),
     )
     if not is_built(context, db):
         return facts, defaultdict(list)

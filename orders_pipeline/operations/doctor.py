@@ -196,9 +196,10 @@ class Doctor:
     def ledger(self) -> Verdict:
         context = Context(self.settings)
         with context.warehouse.reading(10) as db:
-            meta = survey(context.warehouse, db).meta
+            found = survey(context.warehouse, db)
             try:
-                ownership.refuse_strangers(self.settings, context.lake, meta)
+                ownership.refuse_strangers(self.settings, context.lake, found.meta)
+                ownership.refuse_other_warehouse(context.warehouse, db, context.lake, found)
             except Problem as problem:
                 if problem.cause != Cause.OWNER:
                     raise

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from orders_pipeline.errors import Cause, Problem, UsageError
 from orders_pipeline.money import with_currency
-from orders_pipeline.schema import UNKNOWN
+from orders_pipeline.schema import NOT_IN_HISTORY, SAME_ID, UNKNOWN
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.gate.failures import with_amounts
 from orders_pipeline.steps.gate.overrides import KEPT, QUARANTINED, SHARE, UNUSABLE, WAIVED
@@ -132,7 +132,9 @@ def _deleted(rows: list[Row]) -> str:
 
 
 def _about_unusable(record: Row, check: str, keep: bool) -> Row:
-    action = KEPT if keep and record["reason"].startswith(UNKNOWN) else WAIVED
+    action = (
+        KEPT if keep and record["reason"].startswith((UNKNOWN, SAME_ID, NOT_IN_HISTORY)) else WAIVED
+    )
     return record | {"check_name": check, "action": action, "content": record["reason"]}
 
 
@@ -163,8 +165,10 @@ def _effects(db: Session, rows: list[Row]) -> list[str]:
     set_aside = [row for row in rows if row["action"] == QUARANTINED]
     left_out = {row["order_id"] for row in (*set_aside, *unusable)}
     kept = [row for row in rows if row["action"] == KEPT and row["order_id"] not in left_out]
+    twins = {row["order_id"] for row in rows if str(row.get("content")).startswith(SAME_ID)}
     query = "select order_id, currency, total from {marts}.fct_orders where order_id in {ids}"
-    leaving = db.rows(query, ids=left_out - {None})
+    leaving = db.rows(query, ids=left_out - twins - {None})
+    merged = db.rows(query, ids=twins - left_out)
     checks = ", ".join(sorted({row["check_name"] for row in waived} - {SHARE, UNUSABLE}))
     effects = (
         deleted and f"Deletes {_deleted(deleted)}, which the source no longer lists.",
@@ -173,6 +177,7 @@ def _effects(db: Session, rows: list[Row]) -> list[str]:
         unusable and f"Accepts that {_orders(unusable)} in quarantine stay out of the facts.",
         leaving and f"Takes the published older versions of {_orders(leaving)} out of the facts.",
         kept and f"Publishes {_orders(kept)} as they are.",
+        merged and f"Takes them for the same as {_orders(merged)}; the API's version counts.",
         checks and f"Ignores {checks} for this batch, and publishes it as it is.",
     )
     return [effect for effect in effects if isinstance(effect, str) and effect]

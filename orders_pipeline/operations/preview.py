@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,9 +11,12 @@ from zoneinfo import ZoneInfo
 from orders_pipeline import rules, schema
 from orders_pipeline.days import bounds
 from orders_pipeline.errors import Problem
+from orders_pipeline.history import History
+from orders_pipeline.history.errors import Refused
 from orders_pipeline.money import at_its_places, with_currency
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Page, Source, Window
+from orders_pipeline.sources.base import LONG_AGO
 from orders_pipeline.sources.columnar import columnar
 from orders_pipeline.sources.mapping import Keys
 from orders_pipeline.steps.extract.windows import check_window
@@ -22,8 +25,6 @@ from orders_pipeline.steps.stage.typing import Typist
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import Row
 from orders_pipeline.warehouse.duckdb import scratch_engine
-
-LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass
@@ -65,6 +66,18 @@ def preview(
         result.problems += [f"order {row['order_id']}: {row['reason']}" for row in unusable]
     _judge(result, source)
     return result
+
+
+def preview_history(
+    settings: Settings, history: History, day: date | None, now: datetime
+) -> Preview:
+    """Show that day's orders or the first, or else every reason for refusing the history."""
+    try:
+        contents = history.contents
+    except Refused as refused:
+        return Preview(None, [], problems=list(refused.reasons))
+    first, last = (day, day) if day else (contents.first_day, contents.last_day)
+    return preview(settings, history, first, last, now, needs_zone=False)
 
 
 def _window(source: Source, start: datetime, end: datetime) -> Window:

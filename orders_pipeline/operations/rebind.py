@@ -1,4 +1,7 @@
-"""Follow a real move of the shop or the lake, once a published day shows that it is the same."""
+"""Follow a real move of the shop or the lake, or hand the lake over to another warehouse."""
+
+from collections.abc import Callable, Mapping
+from uuid import uuid4
 
 from orders_pipeline.days import bounds
 from orders_pipeline.errors import Cause, Problem, UsageError
@@ -12,38 +15,32 @@ from orders_pipeline.warehouse.setup import survey
 
 
 def rebind(context: Context, reason: str, by: str) -> str:
-    """Returns what was done."""
+    """Bind the settings' source, warehouse and lake together, and say what was done."""
     if not (reason.strip() and by.strip()):
         raise UsageError("a rebind must say why, and who does it")
-    settings, lake = context.settings, context.lake
-    with context.warehouse.reading() as db:
-        meta = survey(context.warehouse, db).meta
+    settings, warehouse, lake = context.settings, context.warehouse, context.lake
     owner, source = ownership.owner_of(lake), ownership.source_of(settings)
-    try:
-        ownership.refuse_strangers(settings, lake, meta)
-        return f"Nothing has moved: the source is {source}."
-    except Problem:
-        has_records = bool(ledger.load_keys(lake))
-    if has_records and LAKE_ID not in meta:
-        raise Problem(
-            Cause.OWNER,
-            "the warehouse lacks what this lake records; run `orders restore` first",
-        )
-    if owner and has_records and owner.lake_id != meta[LAKE_ID]:
-        raise Problem(
-            Cause.OWNER,
-            f"{lake.url('')} holds the record of another warehouse; choose another lake",
-        )
+    with warehouse.reading() as db:
+        meta = (found := survey(warehouse, db)).meta
+        has_moved = _refuses(ownership.refuse_strangers, settings, lake, meta)
+        if not (
+            has_moved or _refuses(ownership.refuse_other_warehouse, warehouse, db, lake, found)
+        ):
+            return f"Nothing has moved: the source is {source}."
+    if owner and ledger.load_keys(lake):
+        _refuse_unrelated(context, owner, meta, has_moved)
 
-    evidence = _same_shop(context) if LAKE_ID in meta else "nothing is published yet"
-    lake_id = meta.get(LAKE_ID) or ownership.claim_lake(settings, lake).lake_id
-    ledger.write(lake, {ledger.OWNER: Owner(lake_id, source)})
+    evidence = f" {_same_shop(context).capitalize()}." if has_moved and LAKE_ID in meta else ""
+    lake_id = meta.get(LAKE_ID) or (owner.lake_id if owner else uuid4().hex)
+    note = f"{context.clock():%Y-%m-%d %H:%M} by {by}"
+    owner = Owner(lake_id, source, warehouse.location(lake), f"{note}: {reason}")
+    ledger.write(lake, {ledger.OWNER: owner})
     if LAKE_ID in meta:
-        with context.warehouse.writing() as db:
-            ownership.bind(settings, lake, db, Owner(lake_id, source))
-            was = f"was {meta[SOURCE]} with {meta[LAKE]}"
-            set_meta(db, {REBOUND: f"{context.clock():%Y-%m-%d %H:%M} by {by}, {was}: {reason}"})
-    done = f"Bound to {source} and {ownership.address_of(settings, lake)}: {evidence}."
+        with warehouse.writing() as db:
+            ownership.bind(settings, lake, db, owner)
+            set_meta(db, {REBOUND: f"{note}, was {meta[SOURCE]} with {meta[LAKE]}: {reason}"})
+    address = ownership.address_of(settings, lake)
+    done = f"Bound {source}, {warehouse.describe()} and {address} together.{evidence}"
     try:
         context.ready_warehouse  # noqa: B018 (a new lake gets the record)
     except Problem as problem:
@@ -51,6 +48,33 @@ def rebind(context: Context, reason: str, by: str) -> str:
             raise
         return f"{done} Now run `orders restore`: {problem}."
     return done
+
+
+def _refuses(check: Callable[..., None], *arguments: object) -> bool:
+    try:
+        check(*arguments)
+    except Problem as problem:
+        if problem.cause != Cause.OWNER:
+            raise
+        return True
+    return False
+
+
+def _refuse_unrelated(
+    context: Context, owner: Owner, meta: Mapping[str, str], has_moved: bool
+) -> None:
+    """A lake that has published days goes only to a warehouse that is empty, or has those days."""
+    if has_moved and LAKE_ID not in meta:
+        raise Problem(
+            Cause.OWNER,
+            f"an empty warehouse cannot show that this is the same shop as {owner.source}; with "
+            "that source in the settings, run `orders rebind` and `orders restore` first",
+        )
+    if meta.get(LAKE_ID, owner.lake_id) != owner.lake_id:
+        raise Problem(
+            Cause.OWNER,
+            f"{context.lake.url('')} holds the record of another warehouse; choose another lake",
+        )
 
 
 def _same_shop(context: Context) -> str:

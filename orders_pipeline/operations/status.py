@@ -41,7 +41,7 @@ def from_ledger(context: Context, patience: float | None = None) -> dict[date, D
             "select batch_day, quarantined, _load_id from {ops}.loads order by _batch_id"
         ):
             days[day] = Day(day, "published", True, counts.get(day, 0), quarantined, run_id=run_id)
-        if found.is_current:
+        if found.has_digests:
             _add_what_is_amiss(db, days)
         for day, reasons in ledger.blocked_days(db).items():
             blocked = days.setdefault(day, Day(day))

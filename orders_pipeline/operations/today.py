@@ -13,6 +13,7 @@ from orders_pipeline.days import ONE_DAY, bounds
 from orders_pipeline.errors import Problem
 from orders_pipeline.lake.batches import StagedFile
 from orders_pipeline.lake.folder import FolderLake
+from orders_pipeline.privacy.filter import Filter
 from orders_pipeline.sources import Source, Window
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
@@ -41,7 +42,19 @@ class Refresh:
     left_out: int  # as unusable
 
 
+class ErasedMeanwhile(Exception):
+    """The orders were fetched before an erasure, and so may have the person."""
+
+
 def refresh(context: Context) -> Refresh:
+    while True:
+        try:
+            return _refresh(context)
+        except ErasedMeanwhile:
+            context.privacy = Filter.of(context.settings, context.lake)
+
+
+def _refresh(context: Context) -> Refresh:
     zone, now = context.settings.zone, context.clock().replace(microsecond=0)
     today = now.astimezone(zone).date()
     with context.ready_warehouse.reading() as db:
@@ -108,12 +121,16 @@ def _take_in(
             raise batch
         staged_tables(context.settings, scratch, folder, batch)
         listed = [] if replaces else scratch.column(LISTED)
-        file = _newest_versions(scratch, folder, today - ONE_DAY)
+        with context.warehouse.reading() as db:
+            oldest = db.value("select min(order_day) from {ops}.today_orders") or today
+        file = _newest_versions(scratch, folder, max(min(oldest, today - ONE_DAY), today - KEPT))
         key, size = f"scratch/today-{uuid4().hex}.parquet", file.stat().st_size
         context.lake.upload(key, file)
     types = {column.name: column.sql_type for column in TODAY.unstamped}
     try:
         with context.warehouse.writing() as db:
+            if Filter.of(context.settings, context.lake).version != context.privacy.version:
+                raise ErasedMeanwhile
             db.run(OUTDATED, listed=listed, since=replaces, oldest=today - KEPT)
             rows = Parquet([StagedFile(key, size)], types)
             context.warehouse.load_parquet(
@@ -130,11 +147,8 @@ def _take_in(
 def _newest_versions(scratch: Session, folder: Path, first: date) -> Path:
     scratch.run(
         f"""copy (
-            select {names(TODAY.unstamped)} from (
-                from orders qualify row_number() over (
-                    partition by order_id order by {rules.NEWEST_FIRST}, _record desc
-                ) = 1)
-            where order_day >= {{first}}
+            select {names(TODAY.unstamped)} from ({rules.ranked_in_batch("orders")})
+            where _newness = 1 and order_day >= {{first}}
         ) to {{file}} (format parquet)""",
         first=first,
         file=(file := folder / "today.parquet"),

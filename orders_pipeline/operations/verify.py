@@ -14,7 +14,6 @@ from orders_pipeline.operations import damage
 from orders_pipeline.operations.damage import Damage
 from orders_pipeline.operations.doctor import Finding
 from orders_pipeline.runs import lookup
-from orders_pipeline.schema import OVERRIDDEN, UNKNOWN
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.export import export_key
@@ -128,8 +127,7 @@ def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
         ((raw, unusable, lost),) = db.tuples(
             """select (select count(*) from {raw}.orders where _batch_id = {id}),
             (select count(*) from {ops}.quarantine
-                where _batch_id = {id} and reason not like {overridden}
-                    and reason not like {unknown}),
+                where _batch_id = {id} and {at_staging}),
             (select count(*) from {staging}.int_orders_dedup d
                 left join (select order_id, updated_at, _ingested_at, total, refunded
                     from {marts}.fct_orders
@@ -142,8 +140,7 @@ def _layers(context: Context, db: Session, day: date, load: Row, rerun: str) -> 
                         where q._batch_id = {id} and q._record = d._record)
                     and (f.order_id is null or (f._ingested_at = d._ingested_at
                         and (f.total <> d.total or f.refunded <> d.refunded))))""",
-            overridden=f"{OVERRIDDEN}%",
-            unknown=f"{UNKNOWN}%",
+            at_staging=Sql(rules.UNUSABLE_WHEN_STAGED),
             **batch,
         )
         found = (

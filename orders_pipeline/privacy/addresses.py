@@ -18,6 +18,11 @@ def folded(text: str) -> str:
     return text.strip().lower().replace("i\u0307", "i").replace("ς", "σ")  # noqa: RUF001
 
 
+def is_address(text: str) -> bool:
+    """Tell an address from what people type in its place, such as `none`."""
+    return bool(re.fullmatch(r"[^@\s]+@[^@\s]+", text))
+
+
 class Addresses:
     def __init__(self, emails: Collection[str]) -> None:
         """Given as `folded`. They may also be in a URL."""

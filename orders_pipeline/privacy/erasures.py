@@ -1,7 +1,9 @@
-"""The lake's record of erasures. It knows a person only by keyed hashes, and their orders by id.
+"""The record of erasures. It knows a person only by keyed hashes, and their orders by id.
 
-ledger/erasures/key          made once, at random
-ledger/erasures/ID.json      one per erasure
+It belongs to the installation, so it lies at the top of the lake that all shops share:
+
+ledger/erasures/ID.json      one per erasure and shop
+ledger/erasures/key          of the erasures from before format 3, which each shop kept for itself
 """
 
 import hashlib
@@ -13,23 +15,12 @@ import msgspec
 
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import Lake, ledger
-from orders_pipeline.privacy.addresses import Addresses, folded
+from orders_pipeline.privacy.addresses import folded
+from orders_pipeline.settings import Settings
+from orders_pipeline.settings.model import MAIN
 
 FOLDER = "ledger/erasures"
-KEY = f"{FOLDER}/key"
-
-
-class Erasure(msgspec.Struct):
-    id: str
-    erased_at: datetime
-    erased_by: str
-    reason: str
-    marks: set[str]
-    order_ids: set[str]
-
-    @property
-    def key(self) -> str:
-        return f"{FOLDER}/{self.id}.json"
+API, HISTORY = "api", "history"
 
 
 @dataclass
@@ -37,52 +28,82 @@ class Person:
     emails: set[str] = field(default_factory=set)  # folded
     customer_ids: set[str] = field(default_factory=set)
     order_ids: set[str] = field(default_factory=set)
+    # Addresses that others use too, and that so go only from this person's own orders.
+    shared_emails: set[str] = field(default_factory=set)
 
-    @classmethod
-    def of(cls, email: str | None, customer_id: str | None, order_id: str | None) -> "Person":
-        given = (folded(email or ""), customer_id, order_id)
-        return cls(*({value} if value else set() for value in given))
+
+class Erasure(msgspec.Struct):
+    """Its addresses hold in every shop, and its ids in its own."""
+
+    id: str
+    erased_at: datetime
+    erased_by: str
+    reason: str
+    marks: set[str]
+    order_ids: set[str]
+    shop: str = MAIN
+    hash_key: str = ""  # in hexadecimal
+    lake_id: str = ""  # of that shop; another's has been copied here, after a change of platform
+    id_prefix: str = ""  # that the history's ids had at the time
+    origins: set[str] = msgspec.field(default_factory=lambda: {API, HISTORY})  # of their orders
 
     @property
-    def addresses(self) -> Addresses:
-        return Addresses(self.emails)
+    def key(self) -> str:
+        return f"{FOLDER}/{self.id}.json"
+
+    def marks_of(self, person: Person) -> set[str]:
+        return {
+            *(email_mark(self.hash_key, email) for email in person.emails),
+            *(customer_mark(self.hash_key, customer_id) for customer_id in person.customer_ids),
+        }
 
 
-@dataclass(frozen=True)
-class Marker:
-    key: bytes
-
-    def email(self, email: str) -> str:
-        return self._mark(f"email {folded(email)}")
-
-    def customer(self, customer_id: str) -> str:
-        return self._mark(f"customer {customer_id}")
-
-    def person(self, person: Person) -> set[str]:
-        return {*map(self.email, person.emails), *map(self.customer, person.customer_ids)}
-
-    def _mark(self, text: str) -> str:
-        return hashlib.blake2b(
-            text.encode(errors="replace"), key=self.key, digest_size=16
-        ).hexdigest()
+def email_mark(hash_key: str, email: str) -> str:
+    return _mark(hash_key, f"email {folded(email)}")
 
 
-def read(lake: Lake) -> tuple[Marker, list[Erasure]]:
-    """Until there is an erasure, the marker's key is a fresh one that is not stored."""
-    keys = lake.keys(FOLDER)
-    found = ledger.read_each(lake, [key for key in keys if key.endswith(".json")], Erasure)
-    damaged = [key for key, erasure in found.items() if not erasure]
-    if damaged or (found and KEY not in keys):
-        raise Problem(
-            Cause.DAMAGE,
-            f"{lake.url(next(iter(damaged), KEY))} is lost or damaged, so erased people could come "
-            "back; restore it from a backup, or delete its folder and erase them again",
-        )
-    key = lake.read(KEY) if KEY in keys else secrets.token_bytes(32)
-    return Marker(key), list(filter(None, found.values()))
+def customer_mark(hash_key: str, customer_id: str) -> str:
+    return _mark(hash_key, f"customer {customer_id}")
 
 
-def keep_key(lake: Lake, marker: Marker) -> Marker:
-    """Of two first erasures, the key of the one that writes first counts."""
-    lake.create(KEY, marker.key)
-    return Marker(lake.read(KEY))
+def _mark(hash_key: str, text: str) -> str:
+    content = text.encode(errors="replace")
+    return hashlib.blake2b(content, key=bytes.fromhex(hash_key), digest_size=16).hexdigest()
+
+
+def hash_key_for(done: list[Erasure]) -> str:
+    """Return the key for a new erasure. Each further key would slow every fetch down."""
+    return done[0].hash_key if done else secrets.token_hex(32)
+
+
+def shared_lake(settings: Settings, lake: Lake) -> Lake:
+    return lake if settings.shop == MAIN else lake.parent()
+
+
+def read(settings: Settings, lake: Lake) -> list[Erasure]:
+    """Return the erasures of all shops, given the lake of one."""
+    shared, found = shared_lake(settings, lake), dict[str, Erasure]()
+    for shop in (*(shop.shop for shop in settings.all_shops if shop.shop != MAIN), MAIN):
+        found |= {erasure.id: erasure for erasure in _kept_by(shared, shop)}
+    return sorted(found.values(), key=lambda erasure: (erasure.erased_at, erasure.id))
+
+
+def _kept_by(shared: Lake, shop: str) -> list[Erasure]:
+    folder = FOLDER if shop == MAIN else f"{shop}/{FOLDER}"
+    keys, found = shared.keys(folder), []
+    records = ledger.read_each(shared, [key for key in keys if key.endswith(".json")], Erasure)
+    for key, erasure in records.items():
+        if erasure and not erasure.hash_key and f"{folder}/key" in keys:
+            erasure.shop, erasure.hash_key = shop, shared.read(f"{folder}/key").hex()
+        if not (erasure and erasure.hash_key):
+            raise Problem(
+                Cause.DAMAGE,
+                f"{shared.url(key)} is damaged or has lost its key, so erased people could come "
+                "back; delete it, and the next run writes it again if ops.erasures has it",
+            )
+        found.append(erasure)
+    return found
+
+
+def write(settings: Settings, lake: Lake, erasures: list[Erasure]) -> None:
+    ledger.write(shared_lake(settings, lake), {erasure.key: erasure for erasure in erasures})

@@ -1,13 +1,25 @@
 """Take people out of a page. Of their orders, only what the money is read from stays."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
 from typing import Any
 
-from orders_pipeline.lake import Lake
+from msgspec.structs import replace
+
+from orders_pipeline import rules
+from orders_pipeline.lake import Lake, ledger
 from orders_pipeline.privacy import erasures
-from orders_pipeline.privacy.addresses import Addresses, folded, possible_in, texts_with_an_at
-from orders_pipeline.privacy.erasures import Marker, Person
+from orders_pipeline.privacy.addresses import (
+    Addresses,
+    folded,
+    is_address,
+    possible_in,
+    texts_with_an_at,
+)
+from orders_pipeline.privacy.erasures import API, HISTORY, Erasure, Person
 from orders_pipeline.settings import Settings
 from orders_pipeline.sources import Source
 from orders_pipeline.sources.mapping.reading import Field, storable
@@ -17,74 +29,150 @@ Paths = list[tuple[str, ...]]
 
 
 @dataclass(frozen=True)
+class Sighting:
+    """What an order says of who placed it."""
+
+    order_id: str | None
+    customer_id: str | None
+    emails: frozenset[str]  # folded
+    origin: str = API
+
+
+@dataclass(frozen=True)
+class ErasedIds:
+    """The orders and accounts of some erasures, among those of one origin."""
+
+    hash_key: str
+    prefix_then: str
+    prefix_now: str
+    marks: set[str] = field(default_factory=set)
+    order_ids: set[str] = field(default_factory=set)  # as they are now
+
+    def has_customer(self, customer_id: str) -> bool:
+        as_then = self.prefix_then + customer_id.removeprefix(self.prefix_now)
+        return erasures.customer_mark(self.hash_key, as_then) in self.marks
+
+
 class Filter:
-    marker: Marker
-    marks: frozenset[str] = frozenset()
-    order_ids: frozenset[str] = frozenset()
-    of_everyone: bool = False
+    def __init__(
+        self, done: Sequence[Erasure], shop: str, id_prefix: str = "", of_everyone: bool = False
+    ) -> None:
+        self.of_everyone = of_everyone
+        self._own = [erasure for erasure in done if erasure.shop == shop]
+        self._marks: dict[str, set[str]] = defaultdict(set)  # by their key
+        for erasure in done:
+            self._marks[erasure.hash_key] |= erasure.marks
+        self._ids = {origin: self._ids_in(origin, id_prefix) for origin in (API, HISTORY)}
 
     @classmethod
     def of(cls, settings: Settings, lake: Lake) -> "Filter":
-        marker, done = erasures.read(lake)
-        marks = frozenset(mark for erasure in done for mark in erasure.marks)
-        order_ids = frozenset(order_id for erasure in done for order_id in erasure.order_ids)
-        return cls(marker, marks, order_ids, settings.privacy.personal_data == "none")
+        of_everyone, done = settings.privacy.personal_data == "none", erasures.read(settings, lake)
+        if done and (lake_id := ledger.lake_id(lake)):
+            done = [e if e.lake_id in ("", lake_id) else _of_an_earlier_platform(e) for e in done]
+        return cls(done, settings.shop, settings.id_prefix, of_everyone)
 
     @classmethod
     def for_one(cls, person: Person) -> "Filter":
-        marker = Marker(b"never stored")
-        return cls(marker, frozenset(marker.person(person)), frozenset(person.order_ids))
+        erasure = Erasure("never stored", datetime.min, "", "", set(), person.order_ids)
+        erasure.marks = erasure.marks_of(person)
+        return cls([erasure], erasure.shop)
+
+    def _ids_in(self, origin: str, id_prefix: str) -> list[ErasedIds]:
+        """Once a history has been given a prefix, its old ids may be other people's in the API."""
+        found: dict[tuple[str, str, str], ErasedIds] = {}
+        for erasure in self._own:
+            is_renamed = erasure.id_prefix != id_prefix
+            if is_renamed and origin not in erasure.origins:
+                continue
+            then, now = (
+                (erasure.id_prefix, id_prefix) if is_renamed and origin == HISTORY else ("", "")
+            )
+            ids = found.setdefault(
+                (erasure.hash_key, then, now), ErasedIds(erasure.hash_key, then, now)
+            )
+            ids.marks.update(erasure.marks)
+            ids.order_ids.update(now + id_.removeprefix(then) for id_ in erasure.order_ids)
+        return list(found.values())
 
     @property
+    def order_ids(self) -> set[str]:
+        return {id_ for every in self._ids.values() for ids in every for id_ in ids.order_ids}
+
+    @cached_property
     def version(self) -> str:
-        """Stored with a batch, to tell whether its pages have been through this very filter."""
-        return f"{len(self.marks)} {len(self.order_ids)} {self.of_everyone}" if self else ""
+        """Return what is stored with a batch, to tell whether it has been through this filter."""
+        marks = sum(map(len, self._marks.values()))
+        return f"{marks} {len(self.order_ids)} {self.of_everyone}" if self else ""
 
     def __bool__(self) -> bool:
-        return bool(self.marks) or self.of_everyone
+        return bool(self._marks) or self.of_everyone
 
     def page(self, source: Source, body: bytes) -> bytes:
-        """The same bytes, if there is nobody to take out."""
+        """Return the page without the people who are to be left out. If it has none, as it is."""
         if not (self and body):
             return body
         document, records = source.stored_records(body)
         emails, is_changed = self._emails_in(body), False
-        theirs = {id(record) for record, _ in self._theirs(source, records, emails)}
-        of_theirs, of_others = (_kept(source, is_erased) for is_erased in (True, False))
-        for record in records if theirs or self.of_everyone else ():
-            if id(record) in theirs or self.of_everyone:
-                pruned = _pruned(record, of_theirs if id(record) in theirs else of_others)
-                is_changed |= pruned != record
-                record.update(pruned)
-        return _encoded(document, emails) if is_changed or emails else body
+        money = _paths(source, is_money)
+        with_account = _paths(source, lambda f: is_money(f) or f.key == "customer.customer_id")
+        nameless = _paths(source, lambda f: f.key not in ("customer.email", "customer.name"))
+        for record, seen in zip(records, _sightings(source, records, emails), strict=True):
+            if self._is_erased(seen):
+                kept = _struck(_pruned(record, money), Addresses(seen.emails))
+            elif not emails.isdisjoint(seen.emails):  # it may be another account that uses it
+                kept = _pruned(
+                    record, with_account if rules.is_account(seen.customer_id) else money
+                )
+            elif self.of_everyone:
+                kept = _pruned(record, nameless)
+            else:
+                continue
+            is_changed |= kept != record
+            record.update(kept)
+        return encode(_struck(document, Addresses(emails))) if is_changed or emails else body
 
-    def people_in(self, source: Source, body: bytes) -> list[Person]:
-        """For each of their orders on the page, what it says of them."""
-        records = source.stored_records(body)[1] if body else []
-        return [person for _, person in self._theirs(source, records, self._emails_in(body))]
+    def people_in(self, source: Source, body: bytes) -> list[Sighting]:
+        """Return what the page says of each order that has an erased id or address."""
+        records, emails = source.stored_records(body)[1] if body else [], self._emails_in(body)
+        every = _sightings(source, records, emails)
+        return [seen for seen in every if self._is_erased(seen) or seen.emails & emails]
 
-    def _theirs(
-        self, source: Source, records: list[Any], emails: set[str]
-    ) -> Iterator[tuple[Any, Person]]:
-        keys = ("order_id", "customer.customer_id", "customer.email")
-        columns = (source.mapper.fields[key].read(records).texts.to_pylist() for key in keys)
-        for record, order_id, customer_id, email in zip(records, *columns, strict=True):
-            email = folded(email or "")
-            # A guest's address may be in a field that is not mapped.
-            is_guest = not (customer_id or email) and emails
-            if (
-                order_id in self.order_ids
-                or email in emails
-                or (customer_id and self.marks and self.marker.customer(customer_id) in self.marks)
-                or (is_guest and not emails.isdisjoint(_texts_in(record)))
-            ):
-                yield record, Person.of(email, customer_id, order_id)
+    def _is_erased(self, seen: Sighting) -> bool:
+        return any(
+            seen.order_id in ids.order_ids
+            or (seen.customer_id and ids.has_customer(seen.customer_id))
+            for ids in self._ids[seen.origin]
+        )
 
     def _emails_in(self, body: bytes) -> set[str]:
-        """Those of erased people, anywhere in the JSON."""
-        texts = set(texts_with_an_at(body)) if self.marks else ()
-        found = {email for text in texts for email in possible_in(text)}
-        return {email for email in found if self.marker.email(email) in self.marks}
+        """Return the addresses of erased people, anywhere in the JSON."""
+        texts = set(texts_with_an_at(body)) if self._marks else ()
+        found = {email for text in texts for email in possible_in(text) if is_address(email)}
+        return {
+            email
+            for email in found
+            for hash_key, marks in self._marks.items()
+            if erasures.email_mark(hash_key, email) in marks
+        }
+
+
+def _of_an_earlier_platform(erasure: Erasure) -> Erasure:
+    """Its ids are now the history's, without their prefix."""
+    return replace(erasure, id_prefix="", origins={HISTORY})
+
+
+def addresses_among(texts: Iterable[str | None]) -> frozenset[str]:
+    return frozenset(filter(is_address, (folded(text or "") for text in texts)))
+
+
+def _sightings(source: Source, records: list[Any], erased: set[str]) -> Iterator[Sighting]:
+    keys = ("order_id", "customer.customer_id", "customer.email")
+    columns = (source.mapper.fields[key].read(records).texts.to_pylist() for key in keys)
+    for record, order_id, customer_id, email in zip(records, *columns, strict=True):
+        emails = addresses_among([email])
+        if erased and not (customer_id or email):  # a guest's may be in a field that is not mapped
+            emails = frozenset(erased.intersection(_texts_in(record)))
+        yield Sighting(order_id, customer_id, emails, HISTORY if source.is_history else API)
 
 
 def is_money(field: Field) -> bool:
@@ -94,12 +182,7 @@ def is_money(field: Field) -> bool:
     )
 
 
-def _kept(source: Source, is_erased: bool) -> Paths:
-    def is_kept(field: Field) -> bool:
-        return (
-            is_money(field) if is_erased else field.key not in ("customer.email", "customer.name")
-        )
-
+def _paths(source: Source, is_kept: Callable[[Field], bool]) -> Paths:
     return list(map(steps_of, (*source.mapper.paths_of(is_kept), *source.also_reads)))
 
 
@@ -125,16 +208,12 @@ def _pruned(value: Any, kept: Paths) -> Any:
     return None
 
 
-def _encoded(document: Any, emails: set[str]) -> bytes:
-    addresses = Addresses(emails)
-
-    def plain(value: Any) -> Any:
-        if type(value) is dict:
-            return {plain(key): plain(each) for key, each in value.items()}
-        if type(value) is list:
-            return list(map(plain, value))
-        if type(value) is str:
-            return storable(addresses.struck_from(value) if emails else value)
-        return value
-
-    return encode(plain(document))
+def _struck(value: Any, addresses: Addresses) -> Any:
+    """Return the value without these addresses, and with every text fit to be stored."""
+    if type(value) is dict:
+        return {_struck(key, addresses): _struck(each, addresses) for key, each in value.items()}
+    if type(value) is list:
+        return [_struck(each, addresses) for each in value]
+    if type(value) is str:
+        return storable(addresses.struck_from(value) if addresses.spellings else value)
+    return value

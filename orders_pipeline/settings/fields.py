@@ -36,6 +36,7 @@ class FieldRule(Place):
     html: bool = False
     format: str | None = None
     type: schema.Kind = "text"  # read for extra fields only
+    per: Literal["order", "line"] | None = None  # read for a history's amounts only
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

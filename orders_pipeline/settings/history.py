@@ -1,32 +1,46 @@
 """Orders from files or a table, for the days before the API takes over."""
 
 import re
+from collections.abc import Collection
 from datetime import date
-from typing import Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from orders_pipeline import schema
-from orders_pipeline.settings.fields import CUSTOMER_FIELDS, FieldRule, Lines, Rules, by_name
+from orders_pipeline import rules, schema
+from orders_pipeline.settings.fields import (
+    CUSTOMER_FIELDS,
+    FieldRule,
+    Lines,
+    Place,
+    Rules,
+    by_name,
+)
 from orders_pipeline.settings.presets import SHOPIFY_EXPORT, SHOPIFY_STATUSES
-from orders_pipeline.settings.values import Day, Section, ZoneName
+from orders_pipeline.settings.values import Day, Section, ZoneName, split_commas
 
+P = TypeVar("P", bound=Place)
 OF_ORDERS, OF_LINES = by_name(schema.ORDER) | CUSTOMER_FIELDS, by_name(schema.LINE)
 
 
 def column_name(header: str) -> str:
-    """`Order ID`, ` order_id` and `ORDER-ID` are one column."""
-    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
+    """Return one name for `Order ID`, ` order_id` and `ORDER-ID`, but not for `Tax %` and `Tax`."""
+    return re.sub(r"[\W_]+", "_", header.casefold().replace("%", " percent")).strip("_")
+
+
+def with_plain_name(place: P) -> P:
+    """Write the columns of a path as `column_name` does. Only ` + ` joins two of them."""
+    path = place.path and " + ".join(map(column_name, place.path.split(" + ")))
+    return place.model_copy(update={"path": path})
 
 
 def _with_plain_names(rule: FieldRule) -> FieldRule:
-    def plain(path: str | None) -> str | None:
-        return path and " + ".join(map(column_name, path.split(" + ")))
+    first_of = tuple(map(with_plain_name, rule.first_of))
+    return with_plain_name(rule).model_copy(update={"first_of": first_of})
 
-    first_of = tuple(
-        place.model_copy(update={"path": plain(place.path)}) for place in rule.first_of
-    )
-    return rule.model_copy(update={"path": plain(rule.path), "first_of": first_of})
+
+def columns_of(rule: FieldRule) -> list[str]:
+    return [name for place in rule.places for name in (place.path or "").split(" + ")]
 
 
 class History(Section):
@@ -34,16 +48,33 @@ class History(Section):
     table: str | None = Field(None, pattern=r"^[^.]+\.[^.]+$")
     before: Day | None = None
     format: Literal["columns", "shopify_export"] = "columns"
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    encoding: str = "utf-8"
     timezone: ZoneName | None = None
     fields: Rules = {}  # of the order or of its lines, since a row has both
     lines: Lines = Lines()
     statuses: dict[str, str] = {}
+    skip_if: Place | None = None
+    id_prefix: str = Field("", pattern=r"^[\w.:/#-]{0,32}$")
+    closed: Annotated[tuple[Day, ...], BeforeValidator(split_commas)] = ()
+    repeats: Literal["keep", "drop"] | None = None
+    complete: bool | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise ValueError(f"{name!r} is not an encoding such as windows-1252") from None
+        return name
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _consistent(self) -> Self:
         if bool(self.path) == bool(self.table):
             raise ValueError("give either `path` or `table`")
+        for name, rule in self.given.items():
+            if rule.per and name not in rules.ORDER_AMOUNTS and rule.type != "decimal":
+                raise ValueError(f"fields.{name}: `per` is for the amounts of an order")
         return self
 
     def covers(self, day: date) -> bool:
@@ -51,24 +82,34 @@ class History(Section):
 
     @property
     def given(self) -> Rules:
-        """The rules that name a column which must be there."""
+        """Return the rules that the settings or the format give, with plain column names."""
         preset = SHOPIFY_EXPORT if self.format == "shopify_export" else {}
-        rules = {name: FieldRule.model_validate(rule) for name, rule in preset.items()}
-        rules |= self.fields | self.lines.fields
-        return {name: _with_plain_names(rule) for name, rule in rules.items()}
+        given = {name: FieldRule.model_validate(rule) for name, rule in preset.items()}
+        given |= self.fields | self.lines.fields
+        return {name: _with_plain_names(rule) for name, rule in given.items()}
 
     @property
     def all_statuses(self) -> dict[str, str]:
         return (SHOPIFY_STATUSES if self.format == "shopify_export" else {}) | self.statuses
 
     def rules(self, columns: dict[str, schema.Column]) -> Rules:
-        """A field that is not given is read from the column of its own name, if there is one."""
-        given, rules = self.given, {}
+        """Return a rule for each field. One that is not given reads the column of its own name."""
+        given, found = self.given, {}
         for name, column in columns.items():
             is_zero = column.default and name != "subtotal"
             own = FieldRule(path=name, optional=True, default="0" if is_zero else None)
             rule = given.get(name, own)
             guest = "0" if name == "customer_id" else None  # or all guests would be one person
             more = {"type": column.kind, "null_if": rule.null_if or guest}
-            rules[name] = rule.model_copy(update=more)
-        return rules
+            found[name] = rule.model_copy(update=more)
+        return found
+
+    def extra_rules(self, extra: Rules, columns: Collection[str] | None) -> Rules:
+        """Return the rules of extra fields. The source's own holds if it names these columns."""
+        found = self.rules({name: schema.Column(name, rule.type) for name, rule in extra.items()})
+        for name, rule in extra.items():
+            plain = _with_plain_names(rule)
+            fits = rule.places and (columns is None or {*columns_of(plain)} <= {*columns})
+            if fits and name not in self.given:
+                found[name] = plain.model_copy(update={"optional": True})
+        return found

@@ -150,10 +150,11 @@ def _read_yaml(path: Path) -> dict[str, Any]:
 
 def _without_blanks(given: Mapping[str, Any]) -> dict[str, Any]:
     """A blank value means the default; for a schedule or a path in a reply, it means none."""
+    may_be_none = ("cron", "records", "total", "updated_since", "updated_before")
     return {
         key: _without_blanks(value) if isinstance(value, Mapping) else value
         for key, value in given.items()
-        if value is not None and (value != "" or str(key).endswith(("cron", "records", "total")))
+        if value is not None and (value != "" or str(key).endswith(may_be_none))
     }
 
 

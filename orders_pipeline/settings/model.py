@@ -375,6 +375,10 @@ class Settings(Section):
     def of_history(self) -> SourceSettings:
         return self.source.of_history(self.timezone)
 
+    @property
+    def id_prefix(self) -> str:
+        return self.source.history.id_prefix if self.source.history else ""
+
     def is_history(self, day: date) -> bool:
         return bool(self.source.history and self.source.history.covers(day))
 

@@ -212,4 +212,12 @@ SHOPIFY_EXPORT = {
     "name": "Lineitem name",
     "quantity": "Lineitem quantity",
     "unit_price": "Lineitem price",
+    **_optional(
+        {
+            "line_discount": "Lineitem discount",
+            "customer_email": "Email",
+            "customer_name": "Billing Name",
+            "customer_country": "Billing Country",
+        }
+    ),
 }

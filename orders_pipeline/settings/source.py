@@ -1,9 +1,10 @@
 """Where orders come from. The named kinds are presets of these same keys."""
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from orders_pipeline import schema
 from orders_pipeline.settings.fields import (
@@ -12,6 +13,7 @@ from orders_pipeline.settings.fields import (
     REFUND_LINE_FIELDS,
     Catalogue,
     FieldRule,
+    Items,
     Lines,
     Refunds,
     Rules,
@@ -31,6 +33,24 @@ from orders_pipeline.settings.values import (
     needs_secrets,
 )
 
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+HeaderValue = Annotated[str, BeforeValidator(str), Field(pattern=r"^[!-~]([ -~]*[!-~])?$")]
+# The settings by which a stored page is read. None of them is a secret.
+FIELD_MAP = {
+    *("kind", "records", "timezone", "fields", "lines", "refunds", "currency_places", "statuses"),
+    *("extra_fields", "catalogue"),
+}
+
+HISTORY_REFUNDS = Refunds(
+    path="refunds",
+    optional=True,
+    fields={name: FieldRule(path=name, optional=True) for name in ("amount", "tax")},
+    lines=Items(
+        path="lines",
+        fields={name: FieldRule(path=name) for name in ("line_id", "quantity", "amount")},
+    ),
+)
+
 
 class Auth(Section):
     type: Literal["oauth", "bearer", "basic", "header", "oauth1", "none"] = "none"
@@ -38,6 +58,8 @@ class Auth(Section):
     token_url: str = "/oauth/token"
     credentials_in: Literal["body", "basic"] = "body"
     scope: str | None = None
+    token: Secret | None = None  # with its secret, for an oauth1 that has an access token
+    token_secret: Secret | None = None
 
 
 class Paging(Section):
@@ -80,7 +102,7 @@ class Window(Section):
 
     @property
     def filters_updated(self) -> bool:
-        return self.updated_since not in (None, self.created_since)
+        return bool(self.updated_since) and self.updated_since != self.created_since
 
 
 class Limits(Section):
@@ -111,8 +133,9 @@ class SourceSettings(Section):
     order_path: str | None = Field(None, pattern=r"\{id\}")
     health_path: str | None = None
     reach_days: int | None = Field(None, ge=1)
-    api_version: str = Field("2026-04", pattern=r"^20\d\d-(01|04|07|10)$")
+    api_version: str = Field("2026-10", pattern=r"^20\d\d-(01|04|07|10)$")
     params: dict[str, str | list[str]] = {}
+    headers: dict[HeaderName, HeaderValue] = {}
     deleted_params: dict[str, str] = {}
     auth: Auth = Auth()
     paging: Paging = Paging()
@@ -131,8 +154,8 @@ class SourceSettings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_preset(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
+    def _from_preset(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, dict) or (info.context or {}).get("is_stored"):
             return given
         preset = PRESETS.get(str(given.get("kind", "orders_api")), {})
         if given.get("kind") == "woocommerce" and str(given.get("url")).startswith("http:"):
@@ -193,27 +216,54 @@ class SourceSettings(Section):
         if not ("total" in self.fields or "subtotal" in self.fields or self.lines):
             raise ValueError("fields.total is required, unless lines are mapped")
 
-    def of_history(self, shops_zone: str) -> "SourceSettings":
-        """The settings by which the history's records are mapped."""
+    def of_history_rows(self, zone: str, columns: Collection[str] | None) -> "SourceSettings":
+        """Return the map for a history's rows, which have these columns, or may have any."""
         history = self.history
         assert history
-        extra, extra_of_lines = (
-            history.rules(by_name(extra_columns(rules)))
-            for rules in (self.extra_fields, self.extra_line_fields)
-        )
-        lines = Lines(optional=True, fields=history.rules(OF_LINES), extra_fields=extra_of_lines)
+        extra_of_lines = history.extra_rules(self.extra_line_fields, columns)
         return SourceSettings.model_construct(
             kind="rest",
             window=Window(created_since="since", created_before="before"),
-            timezone=history.timezone or shops_zone,
+            timezone=history.timezone or zone,
             fields=history.rules(OF_ORDERS),
-            extra_fields=extra,
-            lines=lines,
+            extra_fields=history.extra_rules(self.extra_fields, columns),
+            lines=Lines(optional=True, fields=history.rules(OF_LINES), extra_fields=extra_of_lines),
             statuses=self.statuses | history.all_statuses,
         )
 
+    def of_history(self, zone: str) -> "SourceSettings":
+        """Return the map for the records that a history's rows become, which have our own names."""
+        rows = self.of_history_rows(zone, None)
+        assert rows.lines
+        fields = _under_our_names(rows.fields)
+        if fields["discount"].default == "0":  # it is then derived from the lines
+            fields["discount"] = fields["discount"].model_copy(update={"default": None})
+        lines = Lines(
+            optional=True,
+            fields=_under_our_names(rows.lines.fields),
+            extra_fields=_under_our_names(rows.lines.extra_fields),
+        )
+        extra = _under_our_names(rows.extra_fields)
+        ours = {"fields": fields, "extra_fields": extra, "lines": lines, "refunds": HISTORY_REFUNDS}
+        return rows.model_copy(update=ours)
+
     def reaches(self, moment: datetime, now: datetime) -> bool:
         return not self.reach_days or moment >= now - timedelta(days=self.reach_days)
+
+    @property
+    def field_map(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=FIELD_MAP, exclude_defaults=True)
+
+    @classmethod
+    def of_field_map(cls, stored: dict[str, Any]) -> Self:
+        """Return settings that read pages as that map did, whatever the presets now say."""
+        return cls.model_validate(stored, context={"is_stored": True})
+
+    @property
+    def derives_discount(self) -> bool:
+        """Whether an order that gives no discount has the sum of its lines' discounts."""
+        has_own = "discount" in self.fields and not self.fields["discount"].optional
+        return bool(self.lines and "line_discount" in self.lines.fields) and not has_own
 
     @property
     def has_lines(self) -> bool:
@@ -234,6 +284,20 @@ class SourceSettings(Section):
     @property
     def staged_files(self) -> dict[str, tuple[schema.Column, ...]]:
         return schema.staged_files(self.order_columns, self.line_columns)
+
+
+def _under_our_names(rules: Rules) -> Rules:
+    """Keep what applies only once an order's rows are together: its currency, and what it lacks."""
+    return {
+        name: FieldRule(
+            path=CUSTOMER_FIELDS[name].name if name in CUSTOMER_FIELDS else name,
+            optional=True,
+            default=rule.default,
+            minor_units=rule.minor_units,
+            type=rule.type,
+        )
+        for name, rule in rules.items()
+    }
 
 
 def nested(keys: list[str], value: Any) -> Any:

@@ -18,7 +18,7 @@ from urllib.parse import quote, quote_plus
 import httpx
 
 from orders_pipeline.errors import Cause, Problem, keep_secret
-from orders_pipeline.settings.source import SourceSettings
+from orders_pipeline.settings.source import Auth, SourceSettings
 from orders_pipeline.settings.values import LOOPBACK, reveal
 
 RENEW_AT_SHARE = 0.9
@@ -82,7 +82,9 @@ class Signer:
         # that scheme, or takes Basic. Basic shows the secret, so only loopback is offered it.
         local = httpx.URL(settings.url or "").host in LOOPBACK
         self._ways = deque(["basic"])
-        if settings.auth.type == "oauth1":
+        if settings.auth.token:
+            self._ways = deque([httpx.URL(settings.url or "").scheme])
+        elif settings.auth.type == "oauth1":
             self._ways = deque(["basic"] * local + ["http", "https"])
         elif (settings.kind, settings.auth.type) == ("woocommerce", "basic"):
             self._ways.append("https")  # some hosts drop the Authorization header
@@ -96,7 +98,7 @@ class Signer:
                 self._log_in()
             assert self._credentials
             if self._ways[0] != "basic":
-                _sign_oauth1(request, self._credentials, self._ways[0])
+                _sign_oauth1(request, self._credentials, self._auth, self._ways[0])
             elif self._auth.header:
                 request.headers[self._auth.header] = self._token
             else:
@@ -145,18 +147,26 @@ class Signer:
             raise Problem(Cause.AUTH, "the token endpoint's reply has no access_token") from None
 
 
-def _sign_oauth1(request: httpx.Request, credentials: Credentials, scheme: str) -> None:
-    """One-legged OAuth 1.0a, which WooCommerce requires over plain HTTP."""
-    params = {
-        **request.url.params.remove("oauth_signature"),
+def _sign_oauth1(request: httpx.Request, credentials: Credentials, auth: Auth, scheme: str) -> None:
+    """Sign by OAuth 1.0a: one-legged for WooCommerce over HTTP, or with a token as for Magento."""
+    oauth = {
         "oauth_consumer_key": credentials.client_id,
         "oauth_nonce": secrets.token_hex(16),
         "oauth_signature_method": "HMAC-SHA256",
         "oauth_timestamp": str(int(time.time())),
     }
-    query = "&".join(f"{quote(k, '')}={quote(v, '')}" for k, v in sorted(params.items()))
+    if auth.token:
+        oauth |= {"oauth_token": reveal(auth.token), "oauth_version": "1.0"}
+    given = [pair for pair in request.url.params.multi_items() if not pair[0].startswith("oauth_")]
+    pairs = sorted((quote(name, ""), quote(value, "")) for name, value in (*given, *oauth.items()))
+    query = "&".join(map("=".join, pairs))
     parts = (request.method, str(request.url.copy_with(query=None, scheme=scheme)), query)
     message = "&".join(quote(part, "") for part in parts)
-    digest = hmac.digest(f"{credentials.client_secret}&".encode(), message.encode(), hashlib.sha256)
-    params["oauth_signature"] = base64.b64encode(digest).decode()
-    request.url = request.url.copy_with(params=params)
+    key = f"{credentials.client_secret}&{reveal(auth.token_secret)}"
+    digest = hmac.digest(key.encode(), message.encode(), hashlib.sha256)
+    oauth["oauth_signature"] = base64.b64encode(digest).decode()
+    if auth.token:
+        fields = (f'{name}="{quote(value, "")}"' for name, value in oauth.items())
+        request.headers["Authorization"] = f"OAuth {', '.join(fields)}"
+    else:  # in the query, which no host drops
+        request.url = request.url.copy_with(params=(*given, *oauth.items()))

@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from itertools import pairwise
+from statistics import median_high
 from typing import Any, TypeVar
 
 from orders_pipeline.errors import Cause, Problem
@@ -16,6 +17,7 @@ from orders_pipeline.sources.mapping import Mapper
 T = TypeVar("T")
 PageOf = Callable[[list[int]], bytes]  # a page of the records at these positions, as they were sent
 SAMPLE_SIZE = 40
+LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 REFUSALS = (Cause.AUTH, Cause.RATE_LIMIT, Cause.KILLED)  # whatever was asked for
 
 
@@ -32,6 +34,16 @@ class Window:
     def split(self, count: int, resolution: timedelta) -> list["Window"]:
         since, before = self._edges
         return self.cut([since + (before - since) * n / count for n in range(count)], resolution)
+
+    def split_between(self, times: list[datetime], resolution: timedelta) -> list["Window"]:
+        """Cut it so that orders with these times fall in two parts.
+
+        If they all share one step of time, that step becomes a part of its own.
+        """
+        since, before = self._edges
+        steps = {(at - since) // resolution for at in times if since <= at < before}
+        cuts = [median_high(steps)] if len(steps) > 1 else [*steps, *(n + 1 for n in steps)]
+        return self.cut([since + resolution * step for step in cuts], resolution)
 
     def cut(self, moments: list[datetime], resolution: timedelta) -> list["Window"]:
         since, before = self._edges
@@ -73,6 +85,7 @@ def sample(records: Sequence[T]) -> list[T]:
 
 class Source(ABC):
     is_history = False
+    id_prefix = ""  # that it puts before its ids
     counts_drafts = True  # whether `count` includes the listed orders that we take as deleted
     also_reads: tuple[str, ...] = ()  # paths of a record that the money needs, beside the map's
     misreads_zones = True  # it might: nothing but the settings says how it reads a window
@@ -82,6 +95,7 @@ class Source(ABC):
         self.settings = settings
         self.mapper = Mapper(settings)
         self.page_size = settings.paging.size
+        self.say: Callable[[str], None] = lambda text: None  # into the log of the run
 
     @cached_property
     def api(self) -> Api:
@@ -178,14 +192,14 @@ class Source(ABC):
             return timedelta(seconds=1)
         return timedelta(minutes=1) if "%M" in form else timedelta(days=1)
 
-    @property
-    def may_cap_listings(self) -> bool:
-        """An unknown API may end a long listing early, count and all."""
-        return self.settings.kind == "rest"
-
     @cached_property
     def filters_created(self) -> bool:
         return bool(self.settings.window.created_since)
+
+    @property
+    def lists_whole_days(self) -> bool:
+        """Whether an order that a day's listing lacks is no order of that day."""
+        return self.filters_created
 
     @cached_property
     def filters_updated(self) -> bool:

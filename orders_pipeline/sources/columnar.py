@@ -38,6 +38,7 @@ def columnar(source: Source, entity: Entity, pages: Iterable[tuple[bytes, dateti
         page.rows[entity].columns |= {
             "_ingested_at": pa.repeat(pa.scalar(fetched_at, TIME), count),
             "_unusable": text_array(list(map(page.faults.get, range(count)))),
+            "_partial": text_array(list(map(page.partial.get, range(count)))),
         }
         for kind, rows in page.rows.items():
             columns = rows.columns | {"_record": pc.add(rows.records, records)}

@@ -1,10 +1,12 @@
 """One HTTP client for every source: paced, signed, bounded and retried."""
 
+import json
 import logging
 import random
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
@@ -22,6 +24,7 @@ from orders_pipeline.sources.replies import decode
 T = TypeVar("T")
 RENEWALS = 3
 REDIRECTS = 5
+DATA = re.compile(rb'[\[{]+\s*"')  # where customers' details may begin
 logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs whole URLs
 
 
@@ -57,6 +60,10 @@ class NotFound(Problem):
     pass
 
 
+class Cached(Problem):
+    pass
+
+
 def beginning(body: bytes) -> str:
     text = scrub(body[:10_000].decode(errors="replace"))
     return " ".join(re.sub(r"(?s)<(style|script)\b.*?(</\1>|$)", " ", text).split())[:200]
@@ -67,10 +74,28 @@ def _read(reply: Reply, read: Callable[[Reply], T]) -> T:
         return read(reply)
     except ValueError:
         if reply.body.lstrip()[:1] in b"[{":  # not quoted, since it holds customers' details
+            _refuse_text_after_json(reply.body)
             message = f"the reply is cut off, or is not JSON to its end ({len(reply.body):,} bytes)"
             raise Unavailable(message) from None
-        before_any_data = re.split(rb'[\[{]+\s*"', reply.body)[0]
+        before_any_data = DATA.split(reply.body)[0]
         raise Unexpected(f"the reply is not JSON: {beginning(before_any_data)}") from None
+
+
+def _refuse_text_after_json(body: bytes) -> None:
+    text = body.decode(errors="replace").strip()
+    with suppress(ValueError, RecursionError):
+        _, end = json.JSONDecoder(strict=False).raw_decode(text)
+        if after := beginning(DATA.split(text[end:].encode())[0]):
+            raise Unexpected(f"the reply has text after its JSON: {after}")
+
+
+def _refuse_cached(reply: Reply, what: str) -> None:
+    if (age := reply.headers.get("age", "").strip()).isdecimal() and int(age):
+        raise Cached(
+            Cause.SETUP,
+            f"{what} was answered from a cache, {int(age):,} s old (its Age header), so it may "
+            "lack changes; have the shop's cache or CDN leave that path out",
+        )
 
 
 class Api:
@@ -89,9 +114,12 @@ class Api:
                 "Accept": "application/json",
                 "Accept-Encoding": "gzip",
                 "User-Agent": "orders-pipeline",
+                "Cache-Control": "no-cache",
+                "Pragma": "no-cache",
             },
             trust_env=self.base.host not in LOOPBACK,  # which a proxy could not reach
         )
+        self._client.headers.update(settings.headers)
 
     def close(self) -> None:
         self.pacer.stopped.set()
@@ -136,6 +164,7 @@ class Api:
                     self._signer.refused(generation)
                     continue
                 self._raise_for_status(reply, what, signed)
+                _refuse_cached(reply, what)
                 result = _read(reply, read)
                 self.answered |= signed
                 return result

@@ -192,7 +192,15 @@ class RestSource(Source):
             if reply.status == 204
             else self._skim(reply.body, self.mapper.identity_paths, *paths)
         )
-        records, total = self._orders_in(document), self._total(reply, document)
+        try:
+            records, total = self._orders_in(document), self._total(reply, document)
+        except Problem as problem:
+            if not self.api.answered:
+                raise
+            # The settings have read other replies, so this one is the source's fault.
+            raise Unavailable(
+                f"the reply has no list at {self.settings.records or 'its top'}"
+            ) from problem
         is_bare = document == {}
         if total is None and self.settings.total and not (is_bare and self.settings.kind == "rest"):
             fault = Unavailable if is_bare else Unexpected

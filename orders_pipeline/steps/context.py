@@ -103,7 +103,9 @@ class Context:
                 db.connect()
         except Problem:
             ownership.refuse_strangers(self.settings, self.lake, {})
-            ownership.claim_lake(self.settings, self.lake)
+            ownership.refuse_other_warehouse(self.warehouse, None, self.lake, None)
+            if not self.lake.keys("exports"):  # else only a warehouse's ledger can claim it
+                ownership.claim_new_lake(self.warehouse, self.lake)
         else:
             self.ready_warehouse  # noqa: B018
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
 
+from orders_pipeline import rules
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake.base import Lost
 from orders_pipeline.steps.outcome import Outcome, out_of_order
@@ -22,6 +23,13 @@ and _batch_id in (select max(_batch_id) from {ops}.batches group by batch_day)""
 CHANGED_SINCE = """select distinct order_day from {ops}.touched_days
 where load_seq > (select load_seq from {ops}.progress where step = {step})
 and order_day in (select batch_day from {ops}.loads)"""
+
+# A history's batches whose day has since been loaded with another prefix. Their ids are void.
+RENAMED_BATCHES = f"""select earlier._batch_id from {{loads}} as earlier
+join {{loads}} as later on later.batch_day = earlier.batch_day
+    and later._batch_id > earlier._batch_id
+where {rules.from_history("earlier._batch_id")} and {rules.from_history("later._batch_id")}
+    and later.id_prefix <> coalesce(earlier.id_prefix, '')"""
 
 
 def store_verdict(db: Session, ids: list[str], reasons: str, now: datetime) -> None:
@@ -98,6 +106,7 @@ class Standing:
     blocked: dict[date, str]
     just_loaded: set[date]  # by this run, which looked for damage in them
     changed: set[date]  # since the step that asks, the report or the export, caught up
+    has_history: bool  # some published batch came from one
 
     @classmethod
     def read(cls, db: Session, run_id: str, step: str = "") -> "Standing":
@@ -105,6 +114,8 @@ class Standing:
         for state, day, reasons in db.tuples(
             f"""select cast('blocked' as varchar(16)), blocked.* from ({BLOCKED_DAYS}) as blocked
             union all select 'published', batch_day, '' from {{ops}}.loads
+            union all select 'history', batch_day, '' from {{ops}}.loads
+                where {rules.from_history()}
             union all select 'lost', order_day, '' from {{ops}}.days where is_lost
             union all select 'changed', order_day, '' from ({CHANGED_SINCE}) as changed
             union all
@@ -117,7 +128,7 @@ class Standing:
         published, lost, loaded, changed = (
             set(found[state]) for state in ("published", "lost", "loaded", "changed")
         )
-        return cls(published, lost, found["blocked"], loaded, changed)
+        return cls(published, lost, found["blocked"], loaded, changed, bool(found["history"]))
 
     def only_published(self, days: list[date], outcome: Outcome) -> list[date]:
         """Fails the others. So does a day that is published, but whose newest batch is blocked."""

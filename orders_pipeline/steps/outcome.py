@@ -44,6 +44,7 @@ class Outcome:
     restatements: list[Row] = field(default_factory=list)  # by how much, as in ops.restatements
     still_blocked: set[date] = field(default_factory=set)  # restated, but behind their newest batch
     unresolved: dict[date, int] | None = None  # all orders in quarantine, if there are or were any
+    unresolved_advice: str = ""  # for those that no change in the shop would mend
 
     @property
     def succeeded(self) -> set[date]:
@@ -58,7 +59,7 @@ class Outcome:
         self.restatements += other.restatements
         self.still_blocked |= other.still_blocked
         if other.unresolved is not None:
-            self.unresolved = other.unresolved
+            self.unresolved, self.unresolved_advice = other.unresolved, other.unresolved_advice
 
     def raise_any(self) -> None:
         for day, problem in self.failed.items():

@@ -4,8 +4,8 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from orders_pipeline import rules
 from orders_pipeline.lake.batches import StagedBatch, StagedFile
-from orders_pipeline.schema import SET_ASIDE_LATER
 from orders_pipeline.steps.context import Context
 from orders_pipeline.warehouse import Session
 from orders_pipeline.warehouse.base import Parquet, Row
@@ -52,6 +52,7 @@ def enter(context: Context, db: Session, group: Sequence[StagedBatch]) -> None:
             "quarantined": batch.quarantined,
             "complete": batch.raw.lists_whole_day and not batch.without_id,
             "repair": batch.raw.repair,
+            "id_prefix": batch.raw.id_prefix,
             "fields": json.dumps(batch.fields, ensure_ascii=False),
             **context.stamp(),
         }
@@ -76,10 +77,9 @@ def thinned(db: Session, batches: list[Row]) -> set[str]:
     """Of these entries of `ops.batches`, those that have lost or gained rows since."""
     if not (ids := [batch["_batch_id"] for batch in batches]):
         return set()
-    at_staging = " and ".join(f"reason not like '{prefix}%'" for prefix in SET_ASIDE_LATER)
     counted_as = {
         "{raw}.orders where": "fetched",
-        f"{{ops}}.quarantine where {at_staging} and": "fetched",
+        f"{{ops}}.quarantine where {rules.UNUSABLE_WHEN_STAGED} and": "fetched",
         "{ops}.quarantine where": "quarantined",
         "{raw}.order_lines where": "lines",
         "{raw}.adjustments where": "adjustments",

@@ -53,12 +53,17 @@ def _build(context: Context, days: list[date]) -> None:
 
 
 def _build_for_the_others(context: Context) -> None:
-    """A shop that has not run yet gets its empty tables. To leave one out would be a wrong sum."""
-    with context.warehouse.reading() as db:
-        waiting = unite.shops_without_views(context, db)
-    for shop in waiting:
+    """Build the views of each shop that has not run yet, or not since they changed.
+
+    To leave a shop out would be a wrong sum, and its old views may lack a column.
+    """
+    for shop in (shop for shop in context.settings.all_shops if shop.shop != context.settings.shop):
+        other = Context(shop, context.run_id, context.clock, context.say)
         try:
-            _build(Context(shop, context.run_id, context.clock, context.say), [])
+            with other.warehouse.reading() as db:
+                is_current = _is_current(other, db, other.graph.models("reporting"))
+            if not is_current:
+                _build(other, [])
         except Problem as problem:
             message = f"the views of the shop {shop.shop} cannot be built: {problem}"
             raise Problem(problem.cause, message, transient=problem.transient) from None

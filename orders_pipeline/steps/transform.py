@@ -48,7 +48,7 @@ def _staged_batch(context: Context, day: date) -> StagedBatch:
     batch = batches.read_staged(context.lake, context.batch_id(day))
     if not batch:
         raise out_of_order(f"the newest batch of {day} is not staged", "stage")
-    declared = staged_columns(context)
+    declared = staged_columns(context.settings.source)
     if any(
         _of_the_shop(batch.columns[kind]) != _of_the_shop(declared[kind]) for kind in PUBLISHED_AS
     ):
@@ -85,7 +85,9 @@ def _load_raw(context: Context, group: list[StagedBatch], db: Session) -> set[da
 def build_models(context: Context, db: Session, ids: list[str]) -> None:
     """Views that have not changed are left alone, so that no reader of theirs is waited for."""
     models = context.graph.models("transform")
-    version = digest(context.dbt.core_digest, staged_columns(context), context.dbt.variables())
+    version = digest(
+        context.dbt.core_digest, staged_columns(context.settings.source), context.dbt.variables()
+    )
     others = [model for model in models if not model.is_plain_view]
     with context.warehouse.reading() as before:  # on DuckDB, `db` would lock dbt out
         catalog = context.warehouse.catalog(before, sorted({model.schema for model in models}))
@@ -120,7 +122,8 @@ def _refuse_undeclared_columns(context: Context, db: Session) -> None:
     """The load copies declared columns only, so another would silently never reach the facts."""
     for kind, model in PUBLISHED_AS.items():
         found = db.columns_of(db.sql(f"select * from {{staging}}.{model}"))
-        declared = {column.name for column in context.tables.staged[kind].columns}
+        # With the columns of extra fields that are no longer declared.
+        declared = db.columns_of(db.sql(f"select * from {{raw}}.{kind}"))
         if extra := [name for name in found if name not in declared and not name.startswith("_")]:
             raise Problem(
                 Cause.DBT,

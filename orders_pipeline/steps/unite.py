@@ -49,13 +49,6 @@ def _comment(context: Context, view: Node) -> str:
     return f"{grain} Built {' And '.join(map(mark_of, shops))} ({version})"
 
 
-def shops_without_views(context: Context, db: Session) -> list[Settings]:
-    shops = context.settings.all_shops
-    found = comments(db, {shop.schemas.reporting for shop in shops})
-    views = _views(context)
-    return [s for s in shops if any((s.schemas.reporting, v.alias) not in found for v in views)]
-
-
 def is_current(context: Context, db: Session) -> bool:
     schema = context.settings.reporting_schema
     found = comments(db, {schema})

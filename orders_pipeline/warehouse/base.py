@@ -135,6 +135,10 @@ class Session(ABC):
         day = "cast(timezone({zone}, timezone('UTC', {moment})) as date)"
         return self.sql(day, zone=self._settings.timezone, moment=Sql(moment))
 
+    @abstractmethod
+    def checksum(self, text: str) -> str:
+        """Return SQL for the first 32 bits of a text's MD5, which every engine agrees on."""
+
     def among(self, column: str, query: str) -> Sql:
         """A condition for finding a day's worth of keys in a table that holds years."""
         return Sql(f"{column} in ({query})")
@@ -261,6 +265,10 @@ class Warehouse(ABC):
 
     @abstractmethod
     def describe(self) -> str: ...
+
+    @abstractmethod
+    def location(self, lake: Lake) -> str:
+        """Return the address by which that lake knows this warehouse."""
 
     def create_statements(self, db: Session, table: Table) -> list[str]:
         columns = ", ".join(f"{quote(c.name)} {c.sql_type}" for c in table.columns)

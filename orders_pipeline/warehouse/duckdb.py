@@ -1,6 +1,7 @@
 """DuckDB: the embedded warehouse, and the scratch engine that reads and writes Parquet."""
 
 import fcntl
+import os
 import shutil
 import threading
 import time
@@ -78,6 +79,9 @@ class DuckDbSession(Session):
             return "'" + str(value).replace("'", "''") + "'"
         return "null" if value is None else str(value)
 
+    def checksum(self, text: str) -> str:
+        return f"cast('0x' || left(md5({text}), 8) as bigint)"
+
     def _append(self, table: Table, rows: list[list[Any]]) -> None:
         """Through Arrow, as text. Parsing them as VALUES takes twenty times as long."""
         import pyarrow as pa  # commands that only read start faster without it
@@ -104,14 +108,11 @@ class DuckDbSession(Session):
         """Let statements read an Arrow table under that name."""
         self.connect().register(name, table)
 
-    def arrow(self, template: str, /, **values: Any) -> Any:
-        try:
-            return self.connect().sql(self.sql(template, **values)).to_arrow_table()
-        except (duckdb.Error, OSError) as error:  # the other lines quote the data
-            said = [
-                line for line in str(error).splitlines() if line and "Original Line" not in line
-            ]
-            raise Problem(self._cause, " ".join(said[:2])[:300]) from None
+    def arrow_batches(self, size: int, template: str, /, **values: Any) -> Iterator[Any]:
+        """Yield a query's rows as Arrow batches, without holding them all."""
+        with self._explaining():
+            result: Any = self.connect().sql(self.sql(template, **values))
+            yield from result.to_arrow_reader(size)
 
     def sibling(self) -> "DuckDbSession":
         """A session for another thread, with temporary tables of its own."""
@@ -162,6 +163,12 @@ class DuckDb(Warehouse):
 
     def describe(self) -> str:
         return f"DuckDB at {self.path}"
+
+    def location(self, lake: Lake) -> str:
+        """Go by the way from a folder lake, so that a home can be moved or copied."""
+        if self.settings.lake_is_s3:
+            return str(self.path)
+        return f"{os.path.relpath(self.path, lake.url(''))} from the lake"
 
     def patiently(self, attempt: Callable[[], T], patience: float | None = None) -> T:
         """DuckDB refuses at once while another process has the file open, so keep trying."""

@@ -12,6 +12,7 @@ VIEWS = "views"  # a digest of what the staging views were built from
 REPORTING_VIEWS = "reporting_views"  # the same, for those in `reporting`
 REPORTING_SCHEMA = "reporting_schema"  # the one in which our names were found free
 TODAY_AT, TODAY_SINCE = "today_at", "today_since"  # the last refresh, and the first day it covers
+ERASED = "erased"  # a digest of the erasures that ops.erasures and the lake both had
 QUARANTINED = "quarantined"  # how many rows the last load left in the quarantine's tables
 PRODUCTS = "products"  # how many rows the last load left in dim_products
 QUARANTINE_COUNTS = """(select cast(count(*) as varchar(20)) from {ops}.published_quarantine)

@@ -4,14 +4,16 @@ New tables and columns are created before they run. `is_damaged` says that some 
 """
 
 from collections.abc import Callable
+from datetime import date
 
+from orders_pipeline import rules
 from orders_pipeline.warehouse import adjustments, totals
-from orders_pipeline.warehouse.base import Session, names
+from orders_pipeline.warehouse.base import Session, Sql, names
 from orders_pipeline.warehouse.contents import contents
 from orders_pipeline.warehouse.meta import note_quarantine
-from orders_pipeline.warehouse.tables import TOUCHED_DAYS, Table, Tables
+from orders_pipeline.warehouse.tables import DAYS, TOUCHED_DAYS, Table, Tables
 
-NEW_TABLES_IN_2 = (
+NOT_IN_VERSION_1 = (
     "known_columns",
     "days",
     "unresolved_orders",
@@ -20,15 +22,25 @@ NEW_TABLES_IN_2 = (
     "published_quarantine",
     "restatements",
     "today_orders",
+    "erasures",
     *(
         f"{prefix}{name}"
         for prefix in ("", "fct_", "held_", "deleted_")
         for name in ("adjustments", "adjustment_lines")
     ),
 )
-NEW_COLUMNS_IN_2 = {
-    "batches": ("models_digest", "lines", "quarantined", "adjustments"),
-    "loads": ("load_seq", "staged_at", "repair", "order_days", "catalogue"),
+COLUMNS_NOT_IN_VERSION_1 = {
+    "batches": ("models_digest", "lines", "quarantined", "adjustments", "id_prefix"),
+    "loads": (
+        "load_seq",
+        "staged_at",
+        "repair",
+        "order_days",
+        "catalogue",
+        "id_prefix",
+        "corrections",
+    ),
+    **dict.fromkeys(("fct_orders", "deleted_orders"), ("_only_from_api",)),
     "overrides": ("content",),
     "orders": ("_absent", "_gap"),
     "quarantine": ("updated_at", "order_day", "currency"),
@@ -41,7 +53,9 @@ NEW_COLUMNS_IN_2 = {
 
 def is_in_version_1(tables: Tables, table: Table, column: str) -> bool:
     """That version kept no list of its columns. A user's own may have been declared since."""
-    is_new = table.name in NEW_TABLES_IN_2 or column in NEW_COLUMNS_IN_2.get(table.name, ())
+    is_new = table.name in NOT_IN_VERSION_1 or column in COLUMNS_NOT_IN_VERSION_1.get(
+        table.name, ()
+    )
     return not is_new and column not in tables.extra_fields
 
 
@@ -96,9 +110,24 @@ def _hold_back_part_days_and_outdated_versions(db: Session, tables: Tables) -> N
         move = "insert into {target} ({columns}) select {columns} from {rows}"
         db.run(move, target=db.name(target), columns=names(target.columns), rows=rows)
         db.run("delete from {rows}", rows=rows)
+    _report_again(db, db.column("select distinct order_day from leaving"))
+
+
+def _to_version_3(db: Session, tables: Tables, is_damaged: bool) -> None:
+    """Add the checksum of keys to the digests that still hold, and count no return as an order."""
+    rows = totals.recorded(db, None)
+    found, differing = totals.compare(db, tables, None, rows)
+    sound = [d for d, row in rows.items() if not (d in differing or row["is_lost"] or is_damaged)]
+    db.run("delete from {ops}.days where order_day in {days}", days=sound)
+    db.insert(DAYS, [rows[day] | found[day].as_row() for day in sound])
+    returns = """select distinct order_day from {marts}.fct_orders
+        where not ({is_purchase}) and order_day in {days}"""
+    _report_again(db, db.column(returns, is_purchase=Sql(rules.IS_PURCHASE), days=sound))
+
+
+def _report_again(db: Session, days: list[date]) -> None:
     sequence = db.value("select coalesce(max(load_seq), 0) + 1 from {ops}.touched_days")
-    days = db.column("select distinct order_day from leaving")
     db.insert(TOUCHED_DAYS, [{"load_seq": sequence, "order_day": day} for day in days])
 
 
-MIGRATIONS: list[Callable[[Session, Tables, bool], None]] = [_to_version_2]
+MIGRATIONS: list[Callable[[Session, Tables, bool], None]] = [_to_version_2, _to_version_3]

@@ -94,6 +94,11 @@ class PostgresSession(Session):
         day = "cast(convert_timezone('UTC', {zone}, {moment}) as date)"
         return self.sql(day, zone=self._settings.timezone, moment=Sql(moment))
 
+    def checksum(self, text: str) -> str:
+        digits = f"substring(md5({text}), 1, 8)"
+        as_bits = f"cast(cast('x' || {digits} as bit(32)) as bigint)"
+        return as_bits if self._is_postgres else f"strtol({digits}, 16)"
+
     def among(self, column: str, query: str) -> Sql:
         # Given IN, the planner reads the whole table; given an array, it uses the index.
         return (
@@ -161,6 +166,11 @@ class Postgres(Warehouse):
 
     def login(self) -> dict[str, str]:
         return self.address()
+
+    def location(self, lake: Lake) -> str:
+        address = self.address()
+        database = f"{address['host'].lower()}:{address['port']}/{address['dbname']}"
+        return f"{database}, schema {self.settings.schemas.ops}"
 
     def describe(self) -> str:
         address = self.address()

@@ -54,6 +54,11 @@ class Survey:
     def is_current(self) -> bool:
         return self.meta.get("version") == str(version())
 
+    @property
+    def has_digests(self) -> bool:
+        """Say whether the ledger has each day's digest and load number, as since version 2."""
+        return int(self.meta.get("version", 0)) >= 2
+
     @cached_property
     def absent(self) -> dict[Table, list[str]]:
         """Declared columns that are not there, whether they are new or lost."""

@@ -72,6 +72,7 @@ BATCHES = Table(
         lines="integer",
         quarantined="integer",
         adjustments="integer",  # with their lines
+        id_prefix=128,
     )
     + LOAD_STAMP,
 )
@@ -95,6 +96,8 @@ LOADS = Table(
         repair="boolean",
         order_days=65535,  # those of the batch's orders, as JSON
         catalogue=64,  # the batch whose catalogue was loaded with it
+        id_prefix=128,  # as in its manifest
+        corrections=64,  # their id in the lake; empty for none, and null before format 3
     )
     + LOAD_STAMP,
 )
@@ -133,6 +136,13 @@ RESTATEMENTS = Table(
         orders_change="integer",
         net_change="decimal",
         total_sales_change="decimal",
+        gross_sales_change="decimal",
+        discounts_change="decimal",
+        returns_change="decimal",
+        net_sales_change="decimal",
+        tax_change="decimal",
+        shipping_change="decimal",
+        other_change="decimal",
     )
     + LOAD_STAMP,
 )
@@ -155,6 +165,23 @@ OVERRIDES = Table(
         given_by=256,
         given_at="timestamp",
         content=1024,  # what the order said, or why it was unusable
+    ),
+)
+ERASURES = Table(
+    "ops",
+    "erasures",
+    _columns(
+        erasure_id=64,
+        shop=64,
+        erased_at="timestamp",
+        erased_by=256,
+        reason=MESSAGE,
+        hash_key=128,
+        lake_id=64,
+        id_prefix=128,
+        origins=32,
+        mark=64,  # each row has a mark or an order
+        order_id=256,
     ),
 )
 FAILURES = Table(
@@ -206,6 +233,7 @@ METRICS = Table("ops", "metrics", _columns(measured_at="timestamp", name=64, amo
 FETCH_HISTORY = (
     Column("_last_fetched_at", "timestamp", "When any version was last fetched."),
     Column("_trusted_at", "timestamp", "Versions fetched before this repair do not count."),
+    Column("_only_from_api", "boolean", "No history has given a version."),
 )
 ADJUSTMENT_SUMS = (
     Column("returns", "decimal", "The goods within `refunded`."),
@@ -228,6 +256,7 @@ class Tables:
         source = settings.source
         self.extra_fields = {*source.extra_fields, *source.extra_line_fields}
         self.has_catalogue = source.catalogue is not None
+        self.has_whole_history = bool(source.history and source.history.complete)
         described = {
             "orders": "One row per usable record of a batch, typed.",
             "order_lines": "One row per line of such a record.",
@@ -288,7 +317,15 @@ class Tables:
             *(RUN_METRICS, STEP_METRICS, INCIDENT_METRICS, METRICS),
             *(*self.staged.values(), *self.marts),
             *(table for shelf in self.shelves[1:] for table in shelf.parts.values()),
-            *(KNOWN_COLUMNS, DAYS, UNRESOLVED, RESTATEMENTS, TODAY, self.published_quarantine),
+            *(
+                KNOWN_COLUMNS,
+                DAYS,
+                UNRESOLVED,
+                RESTATEMENTS,
+                TODAY,
+                self.published_quarantine,
+                ERASURES,
+            ),
         )
         self.by_place = {(getattr(settings.schemas, t.role), t.name): t for t in self.all}
 

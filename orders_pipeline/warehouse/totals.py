@@ -2,10 +2,13 @@
 
 `ops.days` keeps this after every load.
 A table that no longer adds up to it was changed by something other than the pipeline.
+
+A shelf's digest has two parts: one of its sums, and one of a checksum of each row's keys. A digest
+that was stored before format 3 has only the first.
 """
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -16,10 +19,10 @@ from orders_pipeline.warehouse.base import Row, Session, Sql
 from orders_pipeline.warehouse.tables import ADJUSTMENT_SUMS, DAYS, Tables
 
 UNDATED = date.min  # stands for rows whose day is null
+SUMS_DIGITS = 32
 
 
 def _of_text(column: str) -> str:
-    """No hash is both fast, and the same in every engine and version."""
     return f"sum(length({column}) + 257 * ascii(right({column}, 1)))"
 
 
@@ -59,6 +62,12 @@ TERMS = {
     "adjustments": OF_ADJUSTMENTS,
     "adjustment_lines": OF_ADJUSTMENT_LINES,
 }
+KEYS = {
+    "orders": ("order_id", "customer_id"),
+    "lines": ("order_id", "line_id", "sku", "product_id", "variant_id"),
+    "adjustments": ("order_id", "adjustment_id", "kind"),
+    "adjustment_lines": ("order_id", "adjustment_id", "line_id"),
+}
 GROUPS = {"currency": "varchar(64)", "status": "varchar(64)", "adjustment_day": "date"}
 
 
@@ -78,32 +87,36 @@ def measure(db: Session, tables: Tables, days: Collection[date] | None) -> dict[
     """Of these days, or with None, of all."""
     wanted = Sql("true") if days is None else db.sql("order_day in {days}", days=set(days))
     queries = (
-        _query(shelf.name, part, db.name(table), wanted)
+        _query(db, shelf.name, part, db.name(table), wanted)
         for shelf in tables.shelves
         for part, table in shelf.parts.items()
     )
     found: dict[date, Totals] = defaultdict(Totals)
-    said = defaultdict(list)
-    for shelf, part, day, *values in db.all_of(queries):
+    said, checksums = defaultdict(list), Counter[tuple[date, str]]()
+    for shelf, part, day, checksum, *values in db.all_of(queries):
         groups, sums = dict(zip(GROUPS, values, strict=False)), iter(values[len(GROUPS) :])
         listed = [groups[term] if term in GROUPS else next(sums) for term in TERMS[part]]
         day = day or UNDATED
         plain = (f"{value:.4f}" if isinstance(value, Decimal) else str(value) for value in listed)
         said[day, shelf].append(" ".join((part, *plain)))
+        checksums[day, shelf] += int(checksum)
         if (shelf, part) == ("facts", "orders"):
             found[day].orders += int(listed[0])
     for (day, shelf), rows in said.items():
-        found[day].shelves[shelf] = hashlib.sha256(repr(sorted(rows)).encode()).hexdigest()[:32]
+        of_sums = hashlib.sha256(repr(sorted(rows)).encode()).hexdigest()[:SUMS_DIGITS]
+        found[day].shelves[shelf] = f"{of_sums}{checksums[day, shelf]:x}"
     return found
 
 
-def _query(shelf: str, part: str, table: Sql, wanted: Sql) -> str:
+def _query(db: Session, shelf: str, part: str, table: Sql, wanted: Sql) -> str:
     """Every part's has the same columns, so that one statement measures them all."""
     terms = TERMS[part]
     groups = [f"cast({name if name in terms else 'null'} as {t})" for name, t in GROUPS.items()]
     sums = [term for term in terms if term not in GROUPS]
     sums += ["null"] * (max(map(len, TERMS.values())) - len(sums))
+    keys = " || '|' || ".join(f"coalesce({key}, '')" for key in KEYS[part])
     return f"""select cast('{shelf}' as varchar(16)), cast('{part}' as varchar(16)), order_day,
+        cast(sum({db.checksum(keys)}) as decimal(38,0)),
         {", ".join([*groups, *(f"cast({term} as decimal(38,4))" for term in sums)])}
         from {table} where {wanted}
         group by {", ".join(["order_day", *(name for name in GROUPS if name in terms)])}"""
@@ -136,7 +149,11 @@ def _differing_shelves(tables: Tables, row: Row | None, totals: Totals) -> set[s
     names = {shelf.name for shelf in tables.shelves}
     if row and row["orders"] is None:
         return names
-    return {name for name in names if (row or {}).get(f"on_{name}") != totals.shelves.get(name)}
+    return {n for n in names if not agrees((row or {}).get(f"on_{n}"), totals.shelves.get(n))}
+
+
+def agrees(stored: str | None, found: str | None) -> bool:
+    return stored in (found, found and found[:SUMS_DIGITS])
 
 
 def record(db: Session, totals: Mapping[date, Totals], sequence: int) -> None:

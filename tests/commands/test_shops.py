@@ -82,3 +82,10 @@ def test_a_restore_covers_every_shop(pipeline):
     pipeline.lose_warehouse()
     pipeline("restore")
     assert pipeline.rows(SALES) == [("main", "EUR", 20), ("us", "USD", 10)]
+
+
+def test_a_shop_that_takes_the_place_of_another_keeps_its_erased_out(pipeline, us):
+    Steps("us").erase("work@example.com")
+    pipeline.set(shops={"eu": {"source": us.source}})
+    Steps("eu").load(D1)
+    assert pipeline.rows("select email from eu_marts.dim_customers") == [(None,)]

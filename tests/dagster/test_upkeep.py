@@ -2,6 +2,7 @@
 
 import pytest
 
+from orders_pipeline.days import utc_now
 from orders_pipeline.demo.server import Reply
 from orders_pipeline.errors import Cause
 from tests.support.events import failed_checks
@@ -36,7 +37,7 @@ def test_the_comparison_of_counts_fails_a_check_with_the_order_that_is_gone(pipe
 
 
 def test_older_days_are_compared_in_turn_unless_they_are_out_of_reach(pipeline, steps):
-    days = [day_plus(pipeline.due, -back) for back in (22, 21, 20)]
+    days = [day_plus(utc_now().date(), -back) for back in (23, 22, 21)]
     pipeline.shop.put(order(day, day) for day in days)
     steps.load(*days)
     pipeline.set(reconcile__rotation_requests=1, source__reach_days=23)

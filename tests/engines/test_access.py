@@ -116,3 +116,12 @@ def test_the_upgrade_script_takes_personal_data_from_the_first_releases_readers(
     database.run_script((ROOT / database.script("upgrade-0.2.0")).read_text())
     Steps().run(D2)
     database.assert_roles_are_apart()
+
+
+def test_the_printed_grants_are_enough_for_a_second_shop(pipeline, granted, other_server):
+    pipeline.set(shops={"us": {"source": other_server.source}})
+    granted.run_script(pipeline("grants").out)
+    Steps("us").run()
+    for view in ("reporting.cohorts", "main_reporting.daily_sales", "us_marts.fct_orders"):
+        assert granted.may("reader", f"select * from {view}"), view
+    assert not granted.may("reader", "select * from us_marts.dim_customers")

@@ -213,7 +213,9 @@ def test_an_address_is_found_in_any_case_of_any_script_and_a_similar_one_stays(p
     other["lines"][0]["name"] = f"Card for {written[2]}"
     pipeline.shop.put([*hers, other])
     steps.load()
-    assert steps.erase(written[0]) == (["0", "1"], []) and not places_with(pipeline, ["@qui"])
+    assert steps.erase(written[0], ["K0", "K1"]) == (["0", "1"], []) and not places_with(
+        pipeline, ["@qui"]
+    )
     assert pipeline.rows("select email from marts.dim_customers") == [("spek.öz@quall.example",)]
 
 

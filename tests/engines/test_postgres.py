@@ -104,6 +104,15 @@ def test_a_run_does_not_wait_for_an_analysts_open_transaction(pipeline, steps, a
     assert pipeline.ids() == ["b"]
 
 
+@pytest.mark.long
+def test_the_contract_of_a_teams_own_view_is_enforced(pipeline, steps):
+    contract = "{config: {contract: {enforced: true}}, columns: [{name: id, data_type: date}]"
+    files = {"models/marts/own.sql": "{{ config(materialized='view') }} select 1 as id"}
+    pipeline.add_to_dbt(files | {"models/own.yml": f"models: [{contract}, name: own}}]"})
+    pipeline("dbt", "run", "--select", "own", expect=1)
+    assert not pipeline.rows("select * from information_schema.views where table_name = 'own'")
+
+
 def test_a_staging_model_with_new_columns_drops_no_view_on_it(pipeline, steps, analysts_view):
     backwards = "select 1 as _first, * from {{ source('raw', 'orders') }}"
     pipeline.add_to_dbt({"models/staging/stg_orders.sql": backwards})

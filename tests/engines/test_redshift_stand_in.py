@@ -187,6 +187,7 @@ def test_types_and_keys(run):
         "select sum(abs(total)) over (order by id) from t",
         "merge into t using (select * from t) s on true "
         "when matched then delete when not matched then insert values (1)",
+        "select min(id) over (partition by kind, id) from (select 'a' as kind, id from t) as s",
     ],
 )
 def test_unsupported_sql_is_refused(sql):

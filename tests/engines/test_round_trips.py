@@ -17,6 +17,8 @@ def test_a_night_with_a_late_refund_stays_within_its_round_trips(pipeline, steps
     pipeline.shop.put([refunded("A0", "1.00")])
     with counting(os.environ["ORDERS_WAREHOUSE__URL"]) as (url, trips):
         pipeline.set(warehouse__url=url)
+        pipeline("rebind", "--reason", "it is reached through the counter")
+        trips.clear()
         pipeline.run(D2)
         sent = [" ".join(re.sub(r"--.*|/\*.*?\*/", "", sql).split())[:130] for sql in trips]
         print(f"{len(sent)} round trips", *sent, sep="\n")

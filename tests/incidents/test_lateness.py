@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("prepared", "before_the_deadline")
 def late(pipeline, receivers, before_the_deadline):
     """Watch from before the night until the second check after the deadline."""
     pipeline("pause")
-    return [causes(tick(pipeline, minutes)) for minutes in (-31, 59, 61, 62)]
+    return [causes(tick(pipeline, minutes)) for minutes in (-32, 58, 61, 62)]
 
 
 def test_it_pages_on_the_second_check_after_the_deadline(receivers, late):

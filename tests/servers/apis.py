@@ -34,6 +34,9 @@ class Stripe(Api):
 
     def answer(self, request):
         query = request.query
+        assert (
+            request.headers["Stripe-Version"] >= "2025-03-31"
+        )  # the only form that is served here
         found = self.between(("created", query["created[gte]"], query["created[lt]"]))[::-1]
         if last := query.get("starting_after"):
             found = found[[charge["id"] for charge in found].index(last) + 1 :]
@@ -56,6 +59,8 @@ class Magento(Api):
 
     def answer(self, request):
         query, ranges = request.query, []
+        if "oauth_token" not in str((query, request.headers.get("Authorization"))):
+            return Reply(401, {"message": "The consumer isn't authorized to access %resources."})
         for name in (
             name for name in query if "filter_groups" in name and name.endswith("[field]")
         ):

@@ -56,6 +56,7 @@ class Shopify(LoopbackServer):
         self.scopes = ["read_orders", "read_all_orders"]
         self.oldest_version = ""  # an older one is silently answered in this
         self.exports_end, self.export_status = "COMPLETED", 200
+        self.cancelled = []
         self.source = {
             "kind": "shopify",
             "url": self.url,
@@ -105,7 +106,7 @@ class Shopify(LoopbackServer):
         query, variables = asked["query"], asked["variables"]
         words = set(re.findall(r"\w+", query))
         if "BulkOperation" in query or "bulkOperation" in query:
-            return Reply(200, {"data": self._bulk(variables)})
+            return Reply(200, {"data": self._bulk(query, variables)})
         cost = self.COST_PER_ORDER * variables.get("first", 0)
         if code := "MAX_COST_EXCEEDED" if cost > 1000 else self.faults and self.faults.pop(0):
             return self._errors(code, [[]])
@@ -114,14 +115,18 @@ class Shopify(LoopbackServer):
         served = (("X-Shopify-API-Version", max(request.path.split("/")[3], self.oldest_version)),)
         return Reply(200, {"data": only(words, self._data(query, variables))}, served)
 
-    def _bulk(self, variables):
+    def _bulk(self, query, variables):
         operation = {"id": "gid://shopify/BulkOperation/1", "status": "CREATED", "url": None}
+        if "bulkOperationCancel" in query:
+            self.cancelled.append(variables["id"])
+            return {"bulkOperationCancel": {"userErrors": []}}
         if "id" in variables:
             ended = {"status": self.exports_end, "url": f"{self.url}/export.jsonl"}
             return {"node": operation | ended}
         words = set(re.findall(r"\w+", variables["query"]))
         if self.exports_end == "refused" or words & self.denied:
-            return {"bulkOperationRunQuery": {"bulkOperation": None}}
+            refusal = [{"message": "A bulk query operation is already in progress"}]
+            return {"bulkOperationRunQuery": {"bulkOperation": None, "userErrors": refusal}}
         found = self._search(re.search(r'query: "(.*)"', variables["query"])[1])
         lines = (line for order in found for line in lines_of(only(words, order)))
         self._export = "".join(

@@ -38,9 +38,10 @@ def test_stripe_pages_by_last_id_and_scales_each_currency_its_own_way(pipeline):
         }
 
     usd = charge("usd", 1030, (200, "succeeded"), (500, "failed"))
-    others = {"isk": 500_000, "ugx": 100_000, "jpy": 80, "kwd": 1230}
+    failed = charge("chf", 0) | {"status": "failed"}
+    others = {"mga": 700, "isk": 500_000, "ugx": 100_000, "jpy": 80, "kwd": 1230}
     released = charge("eur", 0, (5000, "succeeded"))
-    with Stripe(usd, released, *(charge(*each) for each in others.items())) as api:
+    with Stripe(usd, released, failed, *(charge(*each) for each in others.items())) as api:
         use(pipeline, "stripe", api)
         rows = stage(pipeline)
     sales = [row for row in rows["orders"] if row["status"] == "paid"]
@@ -48,9 +49,13 @@ def test_stripe_pages_by_last_id_and_scales_each_currency_its_own_way(pipeline):
         ("ISK", 5000, 0),
         ("JPY", 80, 0),
         ("KWD", Decimal("1.23"), 0),
+        ("MGA", 700, 0),
         ("UGX", 1000, 0),
         ("USD", Decimal("10.30"), 2),
     ]
+    assert {("ch_chf", "cancelled"), ("ch_eur", "pending")} < {
+        *pick(rows["orders"], "order_id status")
+    }
     assert ("ch_usd", date.fromisoformat(D2), 2) in pick(
         rows["adjustments"], "order_id adjustment_day refunded"
     )
@@ -61,16 +66,18 @@ def test_square_takes_one_filter_at_a_time_and_a_day_may_hold_only_a_return(pipe
         return {"amount": cents, "currency": "USD"}
 
     sale = {"id": "S", "state": "COMPLETED", "created_at": NOON, "updated_at": NOON}
-    line = {"uid": "a", "name": "Coffee", "quantity": "2", "gross_sales_money": usd(2000)}
+    line = {"uid": "a", "name": "Coffee", "quantity": "2", "gross_sales_money": usd(2400)}
+    line |= {"total_money": usd(2400), "total_tax_money": usd(400)}  # its price includes the tax
+    sale |= {"total_tax_money": usd(400), "total_tip_money": usd(300)}
     back = {"id": "R", "state": "COMPLETED", "created_at": NEXT_NOON, "updated_at": NEXT_NOON}
     refund = {"id": "r", "created_at": NEXT_NOON, "amount_money": usd(500)}
     with Square(
-        sale | {"total_money": usd(2300), "total_tip_money": usd(300), "line_items": [line]},
+        sale | {"total_money": usd(2700), "line_items": [line]},
         back | {"net_amounts": {"total_money": usd(-500)}, "refunds": [refund]},
     ) as api:
         use(pipeline, "square", api)
         found = stage_days(pipeline, [D1, D2], together=False)
-    assert pick(found[D1]["orders"], AMOUNTS) == [("S", 20, 0, 0, 0, 3, 23, 0)]
+    assert pick(found[D1]["orders"], AMOUNTS) == [("S", 20, 0, 4, 0, 3, 27, 0)]
     assert pick(found[D2]["orders"], AMOUNTS) == [("R", 0, 0, 0, 0, 0, 0, 5)]
 
 
@@ -99,9 +106,12 @@ def test_magento_gets_whole_filters_and_its_child_lines_are_left_out(pipeline):
             ],
         } | more
 
-    reduced = {"discount_amount": -2.5, "grand_total": 17.5, "total_refunded": 5}
+    reduced = {"grand_total": 17.5, "total_refunded": 5}
+    # Where prices include tax, 3.00 comes off, of which 0.50 was tax.
+    reduced |= {"discount_amount": -3, "discount_tax_compensation_amount": 0.5}
     with Magento(order(1, 0), order(2, 20), order(3, 0, **reduced)) as api:
         use(pipeline, "magento", api)
+        pipeline.set(source__auth__token="access", source__auth__token_secret="its secret")
         pipeline.set(source__paging__size=2)
         rows = stage(pipeline)
     assert pick(rows["orders"], AMOUNTS) == [

@@ -237,3 +237,42 @@ def test_a_count_that_really_falls_is_believed(pipeline, server):
     pipeline.set(source__paging__size=2)
     server.once(lambda request: "cursor" in request.query, lambda: server.shop.delete("A5"))
     assert fetch(pipeline).distinct == 5
+
+
+@pytest.mark.parametrize("reply", [Reply(200, {"data": None}), Reply(200, b'{"data": [')])
+def test_one_broken_reply_in_mid_listing_is_asked_for_again(pipeline, server, reply):
+    server.shop.put(orders(4))
+    pipeline.set(source__paging__size=2)
+    server.once(lambda request: "cursor" in request.query, lambda: reply)
+    assert fetch(pipeline).distinct == 4
+
+
+def test_a_notice_after_the_json_is_quoted(pipeline, server):
+    notice = b"<br /><b>Notice</b>: Undefined index in shop.php"
+    server.before = lambda request: Reply(200, server.real_answer(request).body + notice)
+    assert "Undefined index" in str(fetch(pipeline))
+
+
+def test_a_reply_from_a_cache_is_refused(pipeline, server):
+    server.before = lambda request: Reply(200, server.real_answer(request).body, (("Age", "30"),))
+    assert "Age" in str(fetch(pipeline))
+
+
+def test_each_request_asks_for_no_cache_and_has_the_configured_headers(pipeline, server):
+    sent = []
+    server.before = lambda request: sent.append(request.headers)
+    pipeline.set(source__headers={"Shop-Version": "2"})
+    fetch(pipeline)
+    assert {(h["Cache-Control"], h["Shop-Version"]) for h in sent} == {("no-cache", "2")}
+
+
+def test_a_source_that_ignores_the_filter_on_change_time_can_do_without_it(pipeline, server):
+    def ignoring(request):
+        query = {k: v for k, v in request.query.items() if not k.startswith("updated")}
+        return server.real_answer(request._replace(query=query))
+
+    server.shop.put([order("old", D1, f"{D1}T23:00:00Z"), order("new", D2)])
+    server.before = ignoring
+    assert "change time" in str(fetch(pipeline, D2))
+    pipeline.set(source__window={"updated_since": "", "updated_before": ""})
+    assert ids(stage(pipeline, D2)) == ["new"]

@@ -27,12 +27,12 @@ def fetch(pipeline, count, together=True):
     return stage_days(pipeline, days_from(D1, count), together)
 
 
-def test_90_days_of_20_orders_take_five_requests(pipeline, server):
+def test_90_days_of_20_orders_take_seven_requests(pipeline, server):
     for n in range(90):
         server.shop.put(orders(20, day_plus(D1, n), f"{n}-"))
     found = fetch(pipeline, 90)
     assert [len(rows["orders"]) for rows in found.values()] == [20] * 90
-    assert server.statuses.total() - 1 == 5  # beside the token
+    assert server.statuses.total() - 1 == 7  # beside the token
 
 
 @pytest.mark.parametrize("zone", ["UTC", "Pacific/Auckland"])
@@ -115,7 +115,7 @@ def test_woocommerce_keeps_each_orders_refunds_and_parent(pipeline):
         shop.add(21, f"{D1}T12:00:00", status="trash")
         shop.refund(1, f"{day_plus(D1, 3)}T09:00:00", "3.000", lines=[(10, 1, "3.000")])
         together, requests = fetch(pipeline, 5), shop.statuses.total()
-        assert together == fetch(pipeline, 5, together=False) and requests <= 8
+        assert together == fetch(pipeline, 5, together=False) and requests <= 10
     assert together[day_plus(D1, 3)]["adjustment_lines"]
 
 
@@ -206,7 +206,7 @@ def test_a_range_of_too_many_orders_is_halved(pipeline, server, monkeypatch):
     server.shop.put([each for n in range(8) for each in orders(5, day_plus(D1, n), f"{n}-")])
     monkeypatch.setattr(listing, "MOST_IN_A_RANGE", 25)
     assert [len(rows["orders"]) for rows in fetch(pipeline, 8).values()] == [5] * 8
-    assert len(server.listings) == 2 + 2 * 3
+    assert len(server.listings) == 2 + 2 * (3 + 2)
 
 
 def test_a_record_is_stored_as_it_was_sent(pipeline, server):
@@ -234,3 +234,40 @@ def test_an_api_that_fails_on_long_ranges_is_asked_for_shorter_ones(pipeline, se
     server.shop.put([order(n, day_plus(D1, n)) for n in range(4)])
     server.before = refuse_ranges
     assert [len(rows["orders"]) for rows in fetch(pipeline, 4).values()] == [1] * 4
+
+
+def cap(server, most):
+    """Have the server end every listing after so many orders, count and all."""
+
+    def capped(request):
+        whole = server.real_answer(request._replace(query=request.query | {"limit": "1000"}))
+        data = json.loads(whole.body)["data"][:most]
+        return Reply(200, {"data": data, "next_cursor": None, "total_count": len(data)})
+
+    server.before = capped
+
+
+def test_the_orders_api_loses_nothing_to_a_cap(pipeline, server):
+    server.shop.put([each for n in range(30) for each in orders(5, day_plus(D1, n), f"{n}-")])
+    cap(server, 100)
+    assert [len(rows["orders"]) for rows in fetch(pipeline, 30).values()] == [5] * 30
+
+
+def test_a_cap_that_cuts_off_orders_of_the_middle_days_loses_nothing(pipeline, server):
+    last_changed = f"{day_plus(D1, 9)}T23:59:00Z"
+    server.shop.put([each for n in range(10) for each in orders(5, day_plus(D1, n), f"{n}-")])
+    server.shop.put(order(f"late{n}", day_plus(D1, 4), last_changed) for n in range(2))
+    cap(server, 50)
+    assert len({id_ for rows in fetch(pipeline, 10).values() for id_ in ids(rows)}) == 52
+
+
+def test_a_single_day_above_the_cap_loses_nothing(pipeline, server):
+    server.shop.put(orders(130))
+    cap(server, 100)
+    assert len(fetch(pipeline, 1)[D1]["orders"]) == 130
+
+
+def test_a_cap_among_orders_of_one_time_fails_the_day(pipeline, server):
+    server.shop.put([*(order(n, f"{D1}T00:00:00Z") for n in range(150)), order("later")])
+    cap(server, 100)
+    assert fetch(pipeline, 1)[D1].cause == Cause.SETUP

@@ -1,10 +1,13 @@
 """Shopify, against a stand-in. Expected amounts follow the definitions of its own reports."""
 
+from datetime import date
 from decimal import Decimal
 
 import pytest
 
 from orders_pipeline.errors import Cause
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.extract import fetch_days
 from tests.servers.shopify import item, money, returned, sale
 from tests.support.orders import D1, D2, day_plus
 from tests.support.sources import AMOUNTS, fetch, ids, pick, stage
@@ -106,3 +109,25 @@ def test_a_version_that_shopify_no_longer_serves_is_refused(pipeline, shopify):
     shopify.oldest_version = "2025-04"
     problem = fetch(pipeline)
     assert problem.cause == Cause.SETUP and "source.api_version: 2025-04" in str(problem)
+
+
+def test_an_amount_refunded_beyond_the_goods_was_of_a_gift_card(pipeline, shopify):
+    shopify.add(1, AT1, sale("Cake", 20), sale("", 100, kind="GIFT_CARD"))
+    shopify.change(1, AT1, "REFUND", returned("", 50, kind="ADJUSTMENT"))
+    assert pick(stage(pipeline)["orders"], "total refunded") == [(20, 20)]
+
+
+@pytest.mark.parametrize(
+    ("end", "reason"), [("refused", "already in progress"), ("RUNNING", "RUNNING")]
+)
+def test_a_bulk_operation_that_gives_nothing_is_explained_and_not_left_running(
+    pipeline, shopify, monkeypatch, end, reason
+):
+    monkeypatch.setattr("orders_pipeline.sources.shopify.bulk.PATIENCE", 0.1)
+    for number in range(250):
+        shopify.add(number, AT1, sale("Mug", 12))
+    shopify.exports_end, said = end, []
+    context = Context(pipeline.settings, say=said.append)
+    with context.connect() as source:
+        fetch_days(context, [date.fromisoformat(D1)], source).raise_any()
+    assert reason in " ".join(said) and bool(shopify.cancelled) == (end == "RUNNING")

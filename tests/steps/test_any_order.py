@@ -9,7 +9,7 @@ from decimal import Decimal
 from itertools import zip_longest
 
 from tests.support.marks import fifty_seeds
-from tests.support.orders import day_plus, days_from, order, orders
+from tests.support.orders import ancient_order, day_plus, days_from, order, orders
 
 ROUNDS = 4
 SHELVES = {
@@ -28,8 +28,9 @@ class Scenario:
         self.served, self.placed = {}, {}
         self.fetches = []  # each is its day, and the orders that the shop had for it
         self.batches = []
-        for day in self.days:  # so that no day ever lists nothing, which would block it
-            self._serve(orders(1, day, f"{seed}/{day}/")[0])
+        for day in self.days:  # so that no day ever loses over half, which would block it
+            for record in orders(5, day, f"{seed}/{day}/"):
+                self._serve(record)
 
     def _serve(self, record):
         self.served[record["order_id"]] = record
@@ -101,6 +102,7 @@ def stored(pipeline):
 
 @fifty_seeds
 def test_any_order_of_loading_ends_with_each_orders_newest_version(pipeline, steps, seeds):
+    pipeline.shop.put([ancient_order()])
     scenarios = [Scenario(seed, pipeline.shop) for seed in seeds]
     for _ in range(ROUNDS):
         chosen = {}

@@ -28,6 +28,7 @@ EDITS = {
     "alter table marts.fct_orders drop column order_day": "faults",
     "drop table marts.fct_orders": "faults",
     "drop table ops.progress; drop table ops.loads; drop table marts.dim_products": "faults",
+    "update marts.fct_order_lines set sku = 'CUP-91' where order_id = 'A2'": "shelves",
 }
 # One of each way in which a restore mends. The others differ only in how they are noticed.
 TO_UNDO = [list(EDITS)[n] for n in (0, 3, 7, 8, 11, 13, 15, 17)]

@@ -3,7 +3,7 @@
 import pytest
 
 from orders_pipeline.errors import Cause
-from tests.support.orders import D1, D2, order, orders
+from tests.support.orders import D1, D2, ancient_order, order, orders
 from tests.support.steps import refused
 
 
@@ -13,10 +13,13 @@ def delete(pipeline, count):
 
 
 @pytest.mark.parametrize(
-    ("placed", "gone", "left"), [(20, 5, 15), (20, 6, 20), (200, 10, 190), (200, 11, 200)]
+    ("placed", "gone", "left"),
+    [(20, 5, 15), (20, 6, 20), (200, 10, 190), (200, 11, 200), (2, 1, 1), (4, 2, 2), (5, 3, 5)],
 )
-def test_over_five_orders_and_five_percent_block(pipeline, steps, placed, gone, left):
-    pipeline.shop.put(orders(placed))
+def test_over_five_orders_and_five_percent_block_and_so_does_over_half(
+    pipeline, steps, placed, gone, left
+):
+    pipeline.shop.put([ancient_order(), *orders(placed)])
     steps.load()
     delete(pipeline, gone)
     steps.load(fails={D1: Cause.GATE} if left == placed else {})
@@ -51,3 +54,10 @@ def test_a_refused_day_holds_up_no_other_of_its_transaction(pipeline, steps, pub
     pipeline.shop.put([order("b", D2)])
     steps.load(D1, D2, fails={D1: Cause.GATE})
     assert pipeline.ids() == ["A0", "A1", "A2", "b"]
+
+
+def test_orders_older_than_all_that_the_source_lists_stay(pipeline, steps, published):
+    delete(pipeline, 1)
+    ran = steps.load(repair=True, fails={D1: Cause.GATE})
+    assert "source.reach_days" in str(ran.problem) and ran.problem.would_delete
+    assert pipeline.ids() == ["A0", "A1", "A2"]

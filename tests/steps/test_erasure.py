@@ -1,9 +1,14 @@
 """A person is erased from every store, stays so, and takes no money along."""
 
+import shutil
+from datetime import timedelta
 from unittest import mock
 
 import pytest
 
+from orders_pipeline.days import utc_now
+from orders_pipeline.errors import UsageError
+from orders_pipeline.operations import erase
 from orders_pipeline.operations.erase import files
 from tests.support.erasure import ANN, SALES, places_with, stock
 from tests.support.orders import D1, D2, D3, order
@@ -73,9 +78,9 @@ def test_no_restore_brings_her_back(pipeline, steps, erased):
 
 def test_an_erasure_that_was_cut_short_is_finished_by_another(pipeline, steps, stocked):
     with mock.patch.object(files, "erase_raw", side_effect=SystemExit), pytest.raises(SystemExit):
-        steps.erase(customer="K-4711")
+        steps.erase(ANN["email"])
     assert places_with(pipeline)
-    steps.erase(customer="K-4711")
+    steps.erase(ANN["email"])
     assert not places_with(pipeline) and steps.damage() == {}
 
 
@@ -90,8 +95,8 @@ def test_a_second_attempt_finds_an_address_that_only_the_first_could_learn(pipel
     steps.load(D1, D2)
     real = files._filtered
     with mock.patch.object(files, "_filtered", killed_on_the_second_day), pytest.raises(SystemExit):
-        steps.erase(customer="K-4711")
-    steps.erase(customer="K-4711")
+        steps.erase(customers=["K-4711"])
+    steps.erase(customers=["K-4711"])
     assert not places_with(pipeline)
 
 
@@ -106,3 +111,136 @@ def test_personal_data_can_be_left_out_from_the_start(pipeline, steps):
     steps.run(D1, D2)
     assert not places_with(pipeline, ["ann quill", "nib lane", "c7@example.com", "zoë"])
     assert pipeline.ids("marts.fct_orders where customer_id = 'K-4711'") == ["a"]
+
+
+def test_a_fault_in_the_erasure_fails_the_proof(pipeline, steps, stocked):
+    with mock.patch.object(files, "erase_raw"):
+        _, left = steps.erase(customers=["K-4711"])
+    assert left and all("/raw/" in place for place in left)
+
+
+def test_an_address_that_a_guest_also_used_goes_only_from_the_account(pipeline, steps, stocked):
+    assert steps.erase(customers=["K-4711"]) == (["a", "unusable"], [])
+    steps.load(D1, D2)
+    assert pipeline.ids("raw.orders where email ilike 'ann.%'") == ["guest", "guest"]
+
+
+def account(number, email):
+    return {
+        "customer_id": f"C{number}",
+        "email": email,
+        "name": f"Person {number}",
+        "country": "DE",
+    }
+
+
+def customers(pipeline):
+    return [
+        id_ for (id_,) in pipeline.rows("select customer_id from marts.dim_customers order by 1")
+    ]
+
+
+@pytest.fixture
+def placeholder(pipeline, steps):
+    """Give three accounts and a guest one address. The first has its own on another order."""
+    pipeline.shop.put(order(n, customer=account(n, "noemail@shop.example")) for n in range(3))
+    pipeline.shop.put([order("own", customer=account(0, ANN["email"]))])
+    pipeline.shop.put(
+        [order("guest", customer=account(5, "noemail@shop.example") | {"customer_id": None})]
+    )
+    steps.load(D1)
+
+
+def test_a_placeholder_takes_no_other_account_along(pipeline, steps, placeholder):
+    assert steps.erase(ANN["email"]) == (["0", "own"], [])
+    pipeline.shop.put([order("later", D2, customer=account(9, "noemail@shop.example"))])
+    steps.load(D1, D2)
+    assert pipeline.rows("select distinct email from marts.dim_customers") == [
+        ("noemail@shop.example",)
+    ]
+    assert customers(pipeline) == ["C1", "C2", "C9"]
+
+
+def test_an_address_of_several_accounts_lists_them_and_erases_those_chosen(
+    pipeline, steps, placeholder
+):
+    with pytest.raises(UsageError, match="C0, C1, C2"):
+        steps.erase("noemail@shop.example")
+    with pytest.raises(UsageError, match="C9"):
+        steps.erase("noemail@shop.example", ["C9"])
+    assert steps.erase("noemail@shop.example", ["C1", "C2"]) == (["1", "2"], [])
+    assert customers(pipeline) == ["C0"]
+
+
+def test_a_value_that_is_no_address_is_never_searched_for(pipeline, steps):
+    made = [order(n, customer=account(n, "none")) for n in range(2)]
+    made[1]["lines"][0]["name"] = "syrup: None"
+    pipeline.shop.put(made)
+    steps.load(D1)
+    assert steps.erase(customers=["C0"]) == (["0"], []) and customers(pipeline) == ["C1"]
+    assert ("syrup: None",) in pipeline.rows("select name from marts.fct_order_lines")
+
+
+def test_another_account_that_later_uses_her_address_keeps_only_its_id(pipeline, steps, erased):
+    pipeline.shop.put([order("later", D3, customer=account(9, ANN["email"]))])
+    steps.load(D3)
+    assert "C9" in customers(pipeline) and not places_with(pipeline, ["quill", "person 9"])
+
+
+def test_a_new_lake_keeps_her_out(pipeline, steps, erased):
+    shutil.rmtree(pipeline.home / "lake")
+    pipeline("rebind", "--reason", "the lake is lost")
+    steps.load(D1, D2)
+    assert not places_with(pipeline)
+
+
+def test_a_refresh_of_today_that_began_earlier_does_not_bring_her_back(pipeline, steps):
+    def erase_meanwhile():
+        steps.erase(customers=["K-4711"])
+
+    pipeline.set(start_date=D1)
+    pipeline.shop.put([order("a", D1, customer=ANN)])
+    pipeline.server.once(bool, erase_meanwhile)
+    steps.at(f"{D1}T12:00Z").refresh_today()
+    assert pipeline.rows("select order_id, customer_id from ops.today_orders") == [("a", None)]
+
+
+def test_a_fetch_that_starts_after_the_record_keeps_its_pages(pipeline, steps, stocked):
+    (plan,) = erase.choose([steps.context()], erase.Request("ann.quill@example.com"))
+    _, recorded_at = erase.record(plan, "ticket 12", "Ada")
+    steps.run(D3, until="extract")
+    pages = pipeline.lake.keys(f"raw/day={D3}")
+    pipeline.lake.delete(pages[:1])  # its manifest, as if it were still under way
+    erase.carry_out(plan, recorded_at)
+    assert pipeline.lake.keys(f"raw/day={D3}") == pages[1:]
+
+
+def test_a_guest_whose_pages_have_expired_fails_the_command_until_her_order_is_named(
+    pipeline, steps
+):
+    pipeline.set(source__extra_fields={"street": "street"}, retention__lake_days=30)
+    pipeline.shop.put([order("hers", customer=ANN | {"customer_id": None}, street="12 Nib Lane")])
+    steps.load(D1)
+    steps.at(utc_now() + timedelta(days=31)).run(D1, start="report", until="export")
+    command = ("erase", "--email", ANN["email"], "--reason", "ticket 12", "--yes")
+    assert "--order" in pipeline(*command, expect=1).err
+    pipeline(*command, "--order", "hers")
+    assert not places_with(pipeline)
+
+
+def test_a_damaged_staged_file_does_not_stop_it(pipeline, steps, stocked):
+    pipeline.lake.write(next(k for k in pipeline.lake.keys("staged") if "/orders-" in k), b"PAR1")
+    assert not steps.erase(ANN["email"])[1]
+
+
+def test_an_extra_field_goes_that_is_no_longer_declared_or_could_not_be_read(pipeline, steps):
+    pipeline.set(
+        source__extra_fields={"street": "street", "floor": {"path": "floor", "type": "integer"}}
+    )
+    hers = {"customer": ANN, "street": "12 Nib Lane"}
+    pipeline.shop.put([order("a", **hers), order("unusable", floor="12 Nib Lane", **hers)])
+    steps.load(D1)
+    pipeline.set(source__extra_fields=None)
+    steps.erase(ANN["email"])
+    steps.load(D1)
+    assert not places_with(pipeline)

@@ -70,3 +70,13 @@ def test_a_new_column_gets_its_history_from_the_lake(pipeline, steps, declared_l
 def test_files_that_were_staged_without_it_have_to_be_staged_again(steps, declared_later):
     ran = steps.load(D1, start="transform", fails={D1: Cause.TOO_SOON})
     assert ran.problem.resume_from == "stage"
+
+
+def test_a_sum_of_which_one_term_turns_null_is_not_published_as_less(pipeline, steps):
+    pipeline.set(source__fields={"refunded": "credits[].amount"})
+    for amounts, at in (([3, 2], D1), ([None, 2], D2)):
+        pipeline.shop.put(
+            [order("a", D1, f"{at}T12:00:00Z", credits=[{"amount": n} for n in amounts])]
+        )
+        steps.load(at)
+    assert pipeline.ids("ops.unresolved_orders") == ["a"] and not pipeline.ids()

@@ -20,11 +20,11 @@ def with_history(pipeline, text=OLD, **settings):
     pipeline.set(start_date=D1, source__history={"path": "old.csv", "before": D4} | settings)
 
 
-def test_its_days_are_published_with_no_request_to_the_api(pipeline, steps):
+def test_its_days_are_published_and_the_api_is_asked_only_about_the_last(pipeline, steps):
     with_history(pipeline)
     steps.run(D1, D2, D3)
     assert pipeline.report() == {(D1, "EUR"): (2, Decimal("30.30"), 0), (D3, "EUR"): (0, 0, 0)}
-    assert pipeline.exported(D2) == [] and not pipeline.server.listings
+    assert pipeline.exported(D2) == [] and len(pipeline.server.listings) == 1
 
 
 def test_a_day_beyond_the_files_is_not_published_as_empty(pipeline, steps):
@@ -85,3 +85,9 @@ def test_a_history_needs_no_api(pipeline, steps):
     pipeline.use_no_source()
     steps.load(D1)
     assert pipeline.ids() == ["a", "b"]
+
+
+def test_a_last_day_that_was_exported_at_noon_is_refused(pipeline, steps):
+    with_history(pipeline)
+    pipeline.shop.put([order("c", f"{D3}T11:00:00Z"), order("later", f"{D3}T15:00:00Z")])
+    assert f"before: {D3}" in str(steps.load(D1, D3, fails={D3: Cause.SETUP}).problem)

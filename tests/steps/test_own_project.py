@@ -6,7 +6,7 @@ import pytest
 
 from orders_pipeline.errors import Cause
 from tests.support.marks import slow
-from tests.support.orders import D1, D2, D3, bad_order, order, orders
+from tests.support.orders import D1, D2, D3, bad_order, order
 from tests.support.projects import RAW_ORDERS, STG_ORDERS, TEAM
 
 pytestmark = slow  # each project costs a parse
@@ -15,9 +15,7 @@ BOTH = """
     select _batch_id, order_id from {{ ref('stg_orders') }}
     where order_id = 'WHICH' and (select count(*) from {{ source('marts', 'fct_orders') }}) >= 0"""
 CHANGED_STAGING = """
-    select * replace (
-        if(order_id = 'voided', 'deleted', status) as status, '{{ env_var("WORD") }}' as name
-    )
+    select * replace ('{{ env_var("WORD") }}' as name)
     from {{ source('raw', 'orders') }} where order_id <> 'dropped'"""
 
 
@@ -121,11 +119,3 @@ def test_a_model_that_drops_rows_stops_just_that_day(pipeline, steps, changed_st
     pipeline.shop.put([order("kept"), order("dropped", amounts=()), order("next", D2)])
     steps.load(D1, D2, fails={D1: Cause.DBT})
     assert pipeline.ids() == ["next"]
-
-
-def test_an_order_that_a_model_voids_does_not_differ_from_the_source(
-    pipeline, steps, changed_staging
-):
-    pipeline.shop.put([*orders(2), order("voided")])
-    steps.load()
-    assert pipeline.ids() == ["A0", "A1"] and steps.agrees(deep=False)

@@ -1,10 +1,12 @@
-"""A warehouse belongs to one source and one lake, and a lake to one source."""
+"""A warehouse belongs to one source and one lake, and a lake to one source and warehouse."""
 
+import json
 import shutil
 
 import pytest
 
 from orders_pipeline.errors import Cause
+from orders_pipeline.lake import ledger
 from tests.support.orders import D1, D2, order, orders
 from tests.support.steps import refused
 
@@ -43,7 +45,10 @@ def test_a_second_home_of_another_shop_cannot_share_the_lake(pipeline, steps, ot
 def test_a_second_home_of_the_same_shop_writes_nothing_to_the_lake(pipeline, steps):
     before = pipeline.lake.keys("")
     pipeline.set(home="second", lake__url=pipeline.home / "lake")
-    steps.run(fails={D1: Cause.DAMAGE})
+    steps.run(fails={D1: Cause.OWNER})
+    with refused(Cause.OWNER):
+        steps.restore()
+    assert not (pipeline.folder / "second/warehouse.duckdb").exists()
     assert pipeline.lake.keys("") == before
 
 
@@ -72,3 +77,46 @@ def test_a_lost_lake_gets_its_exports_back_by_a_rebind_and_a_restore(pipeline, s
 def test_a_warehouse_refuses_another_zone(pipeline, steps):
     pipeline.set(timezone="Asia/Tokyo")
     assert "timezone" in str(steps.run(start="stage", fails={D1: Cause.SETTINGS}).problem)
+
+
+def test_a_rebind_hands_the_lake_to_an_empty_warehouse_with_the_source_away(pipeline, steps):
+    pipeline.set(home="second", lake__url=pipeline.home / "lake")
+    pipeline(*REBIND)
+    assert not steps.restore() and pipeline.ids() == ["A0", "A1", "A2"]
+    assert not pipeline.server.statuses
+    pipeline.set(home=None, lake__url=None)
+    steps.run(fails={D1: Cause.OWNER})
+
+
+def test_a_home_can_be_copied(pipeline, steps):
+    pipeline.set(home=shutil.copytree(pipeline.home, pipeline.folder / "copy"))
+    steps.load(D2)
+
+
+def test_a_lake_that_names_no_warehouse_goes_only_to_one_that_has_its_loads(pipeline, steps):
+    owner = json.loads(pipeline.lake.read(ledger.OWNER))
+    ledger.write(pipeline.lake, {ledger.OWNER: owner | {"warehouse": ""}})
+    pipeline.set(home="second", lake__url=pipeline.home / "lake")
+    with refused(Cause.OWNER):
+        steps.restore()
+    pipeline.set(home=None, lake__url=None)
+    steps.load(D2)
+    assert json.loads(pipeline.lake.read(ledger.OWNER)) == owner
+
+
+def test_a_restore_refuses_another_zone_before_it_changes_anything(pipeline, steps):
+    pipeline.lose_warehouse()
+    pipeline.set(timezone="Asia/Tokyo")
+    with refused(Cause.SETTINGS):
+        steps.restore()
+    assert not (pipeline.home / "warehouse.duckdb").exists()
+
+
+def test_a_restore_stages_a_batch_again_by_the_map_that_it_was_published_with(pipeline, steps):
+    pipeline.set(source__statuses={"paid": "shipped"})
+    steps.load(D1, start="stage")
+    pipeline.set(source__statuses={"paid": "cancelled"}, source__fields={"total": "tax"})
+    pipeline.lake.delete(pipeline.lake.keys("staged"))
+    pipeline.lose_warehouse()
+    assert not steps.restore()
+    assert pipeline.rows("select distinct status, total from marts.fct_orders") == [("shipped", 10)]

@@ -1,6 +1,6 @@
 """Today so far."""
 
-from tests.support.orders import D1, D2, order, orders
+from tests.support.orders import D1, D2, D3, order, orders
 
 
 def test_a_refresh_fetches_only_what_changed(pipeline, steps):
@@ -27,3 +27,13 @@ def test_a_draft_hides_no_deletion(pipeline, steps, woocommerce):
     del woocommerce.orders[2]
     steps.at(f"{D1}T12:15Z").refresh_today()
     assert pipeline.ids("reporting.orders_today") == ["1"]
+
+
+def test_a_changed_order_of_an_older_day_that_is_not_published_stays(pipeline, steps):
+    pipeline.set(start_date=D1)
+    pipeline.shop.put([order("a")])
+    for moment in (f"{D1}T23:00Z", f"{D2}T23:00Z", f"{D3}T08:00Z"):
+        steps.at(moment).refresh_today()
+    pipeline.shop.put([order("a", D1, f"{D3}T08:30:00Z", ("12",))])
+    steps.at(f"{D3}T09:00Z").refresh_today()
+    assert pipeline.rows("select order_id, total from ops.today_orders") == [("a", 12)]

@@ -10,7 +10,7 @@ import pytest
 
 from orders_pipeline.days import utc_now
 from orders_pipeline.sources import http
-from tests.support.orders import D1, D2, D3, day_plus, order, orders
+from tests.support.orders import D1, D2, D3, ancient_order, day_plus, order, orders
 
 pytestmark = pytest.mark.usefixtures("published")
 SHELVES = {"facts": "marts.fct_orders", "held": "ops.held_orders", "deleted": "ops.deleted_orders"}
@@ -31,6 +31,11 @@ def stored(pipeline, order_id="A0"):
         )
     )
     return found
+
+
+@pytest.fixture(autouse=True)
+def keeps_every_day(pipeline, published):
+    pipeline.shop.put([ancient_order()])
 
 
 @pytest.fixture

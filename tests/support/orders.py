@@ -53,6 +53,11 @@ def orders(count, day=D1, prefix="A"):
     return [order(f"{prefix}{n}", f"{day}T{n % 24:02}:{n % 60:02}:00Z") for n in range(count)]
 
 
+def ancient_order():
+    """Return an order from before any test's days, which shows that the shop keeps them all."""
+    return order("ancient", "2020-01-01")
+
+
 def bad_order(order_id="bad", day=D1):
     """Return an order whose total is not the sum of its parts, which blocks its day."""
     return order(order_id, day, total="1.00")

@@ -12,7 +12,8 @@ from orders_pipeline.errors import Problem
 from orders_pipeline.operations import damage, erase, override, reconcile
 from orders_pipeline.operations.restore import restore
 from orders_pipeline.operations.today import refresh
-from orders_pipeline.privacy.erasures import Person
+from orders_pipeline.privacy.addresses import folded
+from orders_pipeline.settings import load_shops
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.export import export
 from orders_pipeline.steps.extract import extract
@@ -148,12 +149,16 @@ class Steps:
         """Return the days that the lake could not rebuild."""
         return sorted(map(str, restore(self.context()).lost))
 
-    def erase(self, email=None, customer=None):
+    def erase(self, email=None, customers=(), orders=()):
         """Return the orders that were theirs, and the places in which they can still be found."""
-        context = self.context()
-        plan = erase.find(context, Person.of(email, customer, None))
-        erase.record(context, plan, "ticket 12", "Ada")
-        return sorted(plan.person.order_ids), erase.carry_out(context, plan.person)
+        shop = Home.settings_of(self._shop).shop
+        request = erase.Request(
+            email and folded(email), shop, frozenset(customers), frozenset(orders)
+        )
+        plans = erase.choose([Steps(s.shop, self._clock).context() for s in load_shops()], request)
+        times = [erase.record(plan, "ticket 12", "Ada")[1] for plan in plans]
+        left = [p for plan, at in zip(plans, times, strict=True) for p in erase.carry_out(plan, at)]
+        return sorted(id_ for plan in plans for id_ in plan.person.order_ids), left
 
     def audit(self):
         """Run dbt's tests that read all of history, and return the status of each by its name."""

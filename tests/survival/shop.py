@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 from orders_pipeline.demo.server import Reply
-from tests.support.orders import D1, D2, D3, order
+from tests.support.orders import D1, D2, D3, ancient_order, order
 
 DAYS = (D1, D2, D3)
 PEOPLE = 200
@@ -37,6 +37,7 @@ class Shop:
         self.changed_days, self.changes_left = set(), 0
         self.unsettled = set()  # days that changed while a run was fetching
         self.left_days = defaultdict(set)  # where each order has been in this round
+        server.shop.put([ancient_order()])
         for day in DAYS * orders_per_day:
             self._put(self._new(day))
 

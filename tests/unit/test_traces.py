@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from orders_pipeline.privacy.addresses import folded
 from orders_pipeline.privacy.erasures import Person
 from orders_pipeline.privacy.traces import may_hold
 
@@ -28,7 +29,7 @@ def test_no_spelling_hides_them(body):
 def test_a_page_of_others_is_passed_over_unless_they_leave_no_plain_trace():
     page = json.dumps({"id": "A-260101-6", "email": "zoe@a.example", "note": "<b>"}).encode()
     assert not may_hold(ANN)(page)
-    assert may_hold(Person.of("ALİ@a.example", None, None))('"ALİ@a.example"'.encode())
+    assert may_hold(Person({folded("ALİ@a.example")}))('"ALİ@a.example"'.encode())
     assert may_hold(Person(customer_ids={"山田"}))(page)
     assert may_hold(Person(order_ids={f"order-{n}" for n in range(201)}))(page)
     assert not may_hold(Person(order_ids={f"gid-{n * 7919:014}" for n in range(200)}))(page)

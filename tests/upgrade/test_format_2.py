@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 
+from orders_pipeline.errors import Cause
 from tests.servers.orders import ScriptedServer
 from tests.support.erasure import ANN, places_with
 from tests.support.orders import D1, D2, D3, bad_order, basket, day_plus, order
@@ -84,11 +85,13 @@ def open_each_shop():
         Steps(shop).catch_up()
 
 
-def test_every_row_is_as_it_was_and_nothing_counts_as_damage(upgraded):
+def test_every_row_is_as_it_was_and_only_a_later_edit_counts_as_damage(upgraded):
     before = kept_rows(upgraded)
     open_each_shop()
     assert kept_rows(upgraded) == before
     assert Steps("main").damage() == Steps("us").damage() == {}
+    upgraded.execute("update marts.fct_order_lines set sku = 'CUP-91' where sku = 'MUG-01'")
+    assert "shelves" in Steps("main").damage()
 
 
 def test_the_views_have_both_shops_sales_with_each_refund_on_its_day(upgraded):
@@ -114,6 +117,9 @@ def test_its_lake_alone_restores_a_lost_warehouse(upgraded):
     before = kept_rows(upgraded)
     upgraded.lose_warehouse()
     (upgraded.folder / "old.csv").unlink()
+    assert upgraded("restore", "--shop", "main", expect=1).cause == Cause.OWNER
+    for shop in ("main", "us"):
+        upgraded("rebind", "--shop", shop, "--reason", "the warehouse is lost")
     upgraded("restore")
     assert kept_rows(upgraded) == before and not upgraded.server.statuses
     assert sorted(upgraded.rows(SALES)) == TRUTH

@@ -200,3 +200,10 @@ models:
       - {name: orders_change, data_type: bigint, description: "Of its number of sales."}
       - {name: net_change, data_type: "decimal(38,4)", description: "Of `net` in marts.sales_report."}
       - {name: total_sales_change, data_type: "decimal(38,4)", description: "Of `total_sales` in daily_sales."}
+      - {name: gross_sales_change, data_type: "decimal(38,4)", description: "Of `gross_sales` in daily_sales."}
+      - {name: discounts_change, data_type: "decimal(38,4)", description: "Of `discounts` in daily_sales."}
+      - {name: returns_change, data_type: "decimal(38,4)", description: "Of `returns` in daily_sales."}
+      - {name: net_sales_change, data_type: "decimal(38,4)", description: "Of `net_sales` in daily_sales."}
+      - {name: tax_change, data_type: "decimal(38,4)", description: "Of `tax` in daily_sales."}
+      - {name: shipping_change, data_type: "decimal(38,4)", description: "Of `shipping` in daily_sales."}
+      - {name: other_change, data_type: "decimal(38,4)", description: "Of `other` in daily_sales."}

@@ -12,6 +12,7 @@ outdated as (
     from {{ source('ops', 'held_orders') }} as held
     inner join {{ source('ops', 'published_quarantine') }} as unusable
         on unusable.order_id = held.order_id and unusable._ingested_at >= held._last_fetched_at
+    where {{ var('orders_is_a_version') }}
 )
 
 select

@@ -4,8 +4,9 @@ with sales as (
         customer_id,
         currency,
         net,
+        {{ var('orders_is_purchase') }} as is_purchase,
         order_day,
-        min(order_day) over (partition by shop, customer_id) as first_day
+        min(order_day) over (partition by customer_id) as first_day
     from {{ ref('reporting_orders') }}
     where is_sale and customer_id is not null
 )
@@ -19,7 +20,7 @@ select
     ) as age_months,
     currency,
     count(distinct customer_id) as customers,
-    count(*) as orders,
+    count(case when is_purchase then 1 end) as orders,
     sum(net) as net
 from sales
 group by 1, 2, 3, 4

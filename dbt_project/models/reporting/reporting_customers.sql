@@ -4,7 +4,7 @@ select
     currency,
     min(order_day) as first_order_day,
     max(order_day) as last_order_day,
-    count(*) as orders,
+    count(case when {{ var('orders_is_purchase') }} then 1 end) as orders,
     sum(net) as lifetime_value
 from {{ ref('reporting_orders') }}
 where is_sale and customer_id is not null

@@ -2,7 +2,7 @@ with sales as (
     select
         order_day as day,
         currency,
-        count(*) as orders,
+        count(case when {{ var('orders_is_purchase') }} then 1 end) as orders,
         sum(subtotal) as gross_sales,
         sum(discount) as discounts,
         0 as returns,

@@ -6,5 +6,12 @@ select
     _load_id as run_id,
     orders_change,
     net_change,
-    total_sales_change
+    total_sales_change,
+    gross_sales_change,
+    discounts_change,
+    returns_change,
+    net_sales_change,
+    tax_change,
+    shipping_change,
+    other_change
 from {{ source('ops', 'restatements') }}

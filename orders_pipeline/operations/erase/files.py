@@ -3,24 +3,27 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from uuid import uuid4
 from zlib import crc32
 
 from orders_pipeline import progress, schema
+from orders_pipeline.errors import Problem
 from orders_pipeline.lake import Lake, batches, ledger
 from orders_pipeline.lake.base import Lost
 from orders_pipeline.lake.batches import Part, PartWriter, RawBatch, StagedBatch, StagedFile
 from orders_pipeline.lake.ledger import Load
-from orders_pipeline.operations.erase.tables import rewordings
+from orders_pipeline.operations.erase.tables import address_changes
 from orders_pipeline.privacy import erasures
 from orders_pipeline.privacy.erasures import Person
-from orders_pipeline.privacy.filter import Filter
+from orders_pipeline.privacy.filter import Filter, Sighting, is_money
 from orders_pipeline.privacy.traces import may_hold
-from orders_pipeline.sources import Source
+from orders_pipeline.sources import Source, open_source
+from orders_pipeline.sources.mapping import Mapper
 from orders_pipeline.steps.context import Context
-from orders_pipeline.steps.stage.stager import source_of
+from orders_pipeline.steps.stage.stager import own_map, todays_map
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import quote
 from orders_pipeline.warehouse.duckdb import scratch_engine, write_parquet
@@ -28,65 +31,84 @@ from orders_pipeline.warehouse.duckdb import scratch_engine, write_parquet
 OURS = schema.staged_files(schema.ORDER, schema.LINE)
 
 
-def raw_batches(context: Context) -> Iterator[tuple[RawBatch, Source]]:
-    """One that cannot be read is passed over here, and searched by the proof all the same."""
+def raw_batches(context: Context) -> Iterator[tuple[RawBatch, Source | None]]:
+    """Yield each batch with what can read it. The proof also searches those with no manifest."""
     keys = [key for key in context.lake.keys("raw") if key.endswith("/manifest.json")]
-    found = ledger.read_each(context.lake, keys, RawBatch)
+    found, sources = ledger.read_each(context.lake, keys, RawBatch), {}
     with progress.bar("search", len(keys), "batches") as bar:
         for raw in filter(None, found.values()):
-            yield raw, source_of(context.settings, raw)
+            if (
+                kind := (batches.is_history(raw.batch_id), raw.source_kind, str(raw.field_map))
+            ) not in sources:
+                sources[kind] = _source_of(context, raw)
+            yield raw, sources[kind]
             bar.update()
+
+
+def _source_of(context: Context, raw: RawBatch) -> Source | None:
+    """Read by today's map if there is one, and also keep what the batch's own reads money from."""
+    today, own = todays_map(context.settings, raw), own_map(raw)
+    if not (found := today or own):
+        return None
+    source = open_source(found)
+    source.is_history = batches.is_history(raw.batch_id)
+    if own:
+        source.also_reads = (*source.also_reads, *Mapper(own).paths_of(is_money))
+    return source
 
 
 def _of_orders(raw: RawBatch) -> list[Part]:
     return [part for part in raw.parts if part.entity == "orders"]
 
 
-def people(context: Context, person: Person) -> tuple[list[Person], int]:
-    """Also how many batches hold them."""
-    found, holding, is_suspect = [], set(), may_hold(person)
-    looking_for = Filter.for_one(person)
+def people(context: Context, person: Person) -> list[Sighting]:
+    found: list[Sighting] = []
+    is_suspect, looking_for = may_hold(person), Filter.for_one(person)
     for raw, source in raw_batches(context):
         for part in _of_orders(raw):
             with suppress(Lost):
                 for body, _ in batches.read_pages(context.lake, part):
-                    if is_suspect(body) and (theirs := looking_for.people_in(source, body)):
-                        found += theirs
-                        holding.add(raw.batch_id)
-    return found, len(holding)
+                    found += (
+                        looking_for.people_in(source, body) if source and is_suspect(body) else ()
+                    )
+    return found
 
 
-def erase_raw(context: Context, person: Person) -> None:
-    """A changed part gets a new key, so that the manifest never describes another file."""
-    lake, began, in_use = context.lake, context.clock(), set[str]()
-    privacy, is_suspect = Filter.of(context.settings, lake), may_hold(person)
-    is_half_done = _has_forgotten_names(lake, person)
+def erase_raw(context: Context, person: Person, recorded_at: datetime) -> None:
+    """Rewrite the pages that have the person, and delete what unfinished fetches have left.
 
-    def without_them(source: Source, body: bytes) -> bytes:
-        return privacy.page(source, body) if is_half_done or is_suspect(body) else body
+    A changed part gets a new key, so that the manifest never describes another file.
+    """
+    lake, in_use, is_suspect = context.lake, set[str](), may_hold(person)
+    privacy, is_half_done = Filter.of(context.settings, lake), _has_forgotten_names(context, person)
+
+    def without_them(source: Source | None, body: bytes) -> bytes:
+        if not source and is_suspect(body):
+            raise Lost("no map can read it")
+        return privacy.page(source, body) if source and (is_half_done or is_suspect(body)) else body
 
     for raw, source in raw_batches(context):
         change = partial(without_them, source)
         parts = [new for part in raw.parts for new in _filtered(lake, raw, part, change)]
-        if parts != raw.parts:
+        if replaced := [part.key for part in raw.parts if part not in parts]:
             raw.parts = parts
             batches.write_manifest(lake, "raw", raw.batch_id, raw)
+            lake.delete(replaced)
         in_use |= {part.key for part in parts}
     lake.delete(
         [
             key
-            for key in lake.keys("raw")  # also what fetches that never finished have left
+            for key in lake.keys("raw")
             if key not in in_use and not key.endswith("/manifest.json")
-            if not (batch_id := batches.id_in(key)) or batches.began_at(batch_id) < began
+            if not (batch_id := batches.id_in(key)) or batches.began_at(batch_id) <= recorded_at
         ]
     )
 
 
-def _has_forgotten_names(lake: Lake, person: Person) -> bool:
+def _has_forgotten_names(context: Context, person: Person) -> bool:
     """An earlier attempt may have erased where an address was learnt. Only its hash is left."""
-    marker, done = erasures.read(lake)
-    known = marker.person(person)
-    return any(erasure.marks & known and erasure.marks - known for erasure in done)
+    done = ((e.marks, e.marks_of(person)) for e in erasures.read(context.settings, context.lake))
+    return any(marks & known and marks - known for marks, known in done)
 
 
 def _filtered(
@@ -96,13 +118,13 @@ def _filtered(
         return [part]
     try:
         pages = list(batches.read_pages(lake, part))
+        filtered = [(change(body), at) for body, at in pages]
     except Lost:
         lake.delete([part.key])  # it was of no use, and what is left of it cannot be searched
         return [part]
-    filtered = [(change(body), at) for body, at in pages]
     if filtered == pages:
         return [part]
-    writer = PartWriter(lake, raw.batch_id, part.entity, part.by_id)
+    writer = PartWriter(lake, raw.batch_id, part.entity, part.by_id, part.is_later)
     for page in filtered:
         writer.add(*page)
     return writer.finish()
@@ -118,7 +140,13 @@ def erase_staged(context: Context, person: Person) -> None:
 
         def erase(key: str) -> StagedFile | None:
             with closing(engine.sibling()) as db:
-                return _blanked(lake, db, folder, key, OURS[kinds[key]], person)
+                try:
+                    return _blanked(lake, db, folder, key, OURS[kinds[key]], person)
+                except Problem as problem:
+                    if problem.transient:
+                        raise
+            lake.delete([key])  # it is damaged, so it is of no use, and cannot be searched
+            return None
 
         changed = {file.key: file for file in pool.map(erase, keys) if file}
     for batch_id in set(filter(None, map(batches.id_in, changed))):
@@ -147,10 +175,9 @@ def _blanked(
     cases = {name: [f"when {is_theirs} then null"] for name in personal}
     changes = [is_theirs] if personal else []
     for name in (name for name in (*personal, "name") if types.get(name) == "VARCHAR"):
-        for old, new in rewordings(db, rows, name, person).items():
-            changes.append(db.sql("{column} = {old}", column=quote(name), old=old))
-            case = db.sql("when {is_old} then {new}", is_old=changes[-1], new=new)
-            cases.setdefault(name, []).append(case)
+        for has_it, new in address_changes(db, rows, name, person):
+            changes.append(has_it)
+            cases.setdefault(name, []).append(db.sql("when {old} then {new}", old=has_it, new=new))
     if not changes or not db.tuples(Sql(f"from {rows} where {' or '.join(changes)} limit 1")):
         return None
     replaced = ", ".join(

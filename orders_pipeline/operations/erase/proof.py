@@ -1,5 +1,9 @@
-"""Search every store for a person, whoever wrote it. This trusts nothing that the erasure did."""
+"""Search every store for a person, whoever wrote it.
 
+This shares no code with the erasure, so that a fault in how that finds people cannot hide here too.
+"""
+
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,11 +13,7 @@ from pathlib import Path
 import zstandard
 
 from orders_pipeline.errors import Problem
-from orders_pipeline.operations.erase import files
-from orders_pipeline.operations.erase.tables import holds_any
-from orders_pipeline.privacy.addresses import texts_with_an_at
-from orders_pipeline.privacy.erasures import Person
-from orders_pipeline.privacy.traces import may_hold
+from orders_pipeline.sources.mapping import Mapper
 from orders_pipeline.steps.context import Context
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import quote
@@ -21,70 +21,128 @@ from orders_pipeline.warehouse.duckdb import scratch_engine
 
 AREAS = ("raw", "staged", "exports", "ledger", "scratch")
 TEXT_TYPES = ("varchar", "character", "text")
+JSON_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
+ESCAPED_ASCII = re.compile(rb"\\u00(2[b-e]|3[0-9]|[4-7])")
+NEVER = "(?!)"
 
 
-def _holds(db: Session, rows: Sql, texts: list[str], person: Person) -> bool:
-    if "customer_id" in texts:
-        query = "select 1 from {rows} where customer_id in {ids} limit 1"
-        if db.tuples(query, rows=rows, ids=person.customer_ids):
+def search(context: Context, emails: set[str], customers: set[str], orders: set[str]) -> list[str]:
+    """Return the tables and files with one of these addresses or ids, or a name on these orders."""
+    wanted = Wanted(emails, customers, orders, _paths_of_customer_ids(context))
+    return [*_in_tables(context, wanted), *_in_lake(context, wanted)]
+
+
+def _plain(text: str) -> str:
+    return text.lower().replace("\u0307", "").replace("\u03c2", "\u03c3").replace("%40", "@")
+
+
+def _sure_part(text: str) -> str:
+    """Return a run of characters that every engine, locale and encoder leaves as it is."""
+    return max(re.findall("[a-hjl-z0-9]+", text.lower()), key=len, default="")
+
+
+def _paths_of_customer_ids(context: Context) -> set[str]:
+    places = Mapper(context.settings.source).fields["customer.customer_id"].rule.places
+    return {"customer_id", *(place.path for place in places if place.path)}
+
+
+class Wanted:
+    def __init__(
+        self, emails: set[str], customers: set[str], orders: set[str], id_paths: set[str]
+    ) -> None:
+        self._emails, self._customers, self._orders = emails, customers, orders
+        any_email = "|".join(re.escape(_plain(email)) for email in emails) or NEVER
+        self._address = re.compile(rf"(?<![\w.+-])(?<!\w')(?:{any_email})(?![\w-]|\.\w)")
+        # From a key to one within its object, past any objects that lie between.
+        inside = r"\s*:\s*\{(?:[^{}]|\{[^{}]*\})*?"
+        keys = "|".join(inside.join(f'"{re.escape(k)}"' for k in p.split(".")) for p in id_paths)
+        any_id = "|".join(map(re.escape, customers)) or NEVER
+        self._account = re.compile(rf'(?:{keys})\s*:\s*"?(?:{any_id})"?\s*[,}}]')
+        self._sure_parts = {_sure_part(text).encode() for text in (*emails, *customers)}
+
+    def is_in_json(self, content: bytes) -> bool:
+        lower = content.lower()
+        if not (any(part in lower for part in self._sure_parts) or ESCAPED_ASCII.search(content)):
+            return False
+        text = JSON_ESCAPE.sub(_unescaped, content.decode(errors="replace"))
+        return bool(self._account.search(text) or self._is_in_text(text))
+
+    def _is_in_text(self, text: str) -> bool:
+        plain = _plain(text)
+        has_any = any(_plain(email) in plain for email in self._emails)
+        return has_any and bool(self._address.search(plain))
+
+    def is_in_rows(self, db: Session, rows: Sql, texts: list[str]) -> bool:
+        """`texts` are the columns of text."""
+        traces: list[str] = (
+            [db.sql("customer_id in {ids}", ids=self._customers)] if "customer_id" in texts else []
+        )
+        if "order_id" in texts:
+            is_theirs = db.sql("order_id in {ids}", ids=self._orders)
+            traces += [
+                f"({is_theirs} and {n} is not null)" for n in ("customer_id", "email") if n in texts
+            ]
+        if traces and db.tuples(Sql(f"select 1 from {rows} where {' or '.join(traces)} limit 1")):
             return True
-    if not (texts and person.emails):
-        return False
-    suspects = db.tuples(
-        "select {columns} from {rows} where {mentions}",
-        columns=Sql(", ".join(map(quote, texts))),
-        rows=rows,
-        mentions=holds_any(db, texts, person),
-    )
-    return any(map(person.addresses.are_in, (cell for row in suspects for cell in row if cell)))
+        likely = [
+            f"lower({quote(name)}) like '%{_sure_part(email)}%'"
+            for name in texts
+            for email in self._emails
+        ]
+        columns = ", ".join(map(quote, texts))
+        query = f"select distinct {columns} from {rows} where {' or '.join(likely)}"
+        suspects = db.tuples(Sql(query)) if likely else ()
+        return any(self._is_in_text(cell) for row in suspects for cell in row if cell)
 
 
-def in_tables(context: Context, person: Person) -> Iterator[str]:
-    """With the tables that a project's own models have made. Our views only show what ours hold."""
+def _unescaped(escape: re.Match[str]) -> str:
+    if escape[1]:
+        return chr(int(escape[1], 16))
+    return escape[2] if escape[2] in "/\\" else " "
+
+
+def _in_tables(context: Context, wanted: Wanted) -> Iterator[str]:
+    """Include the tables that a project's own models have made. Our views only show ours."""
     graph, texts = context.graph, defaultdict(list)
     ours = [*graph.models("transform"), *graph.models("reporting")]
     views = {(node.schema, node.alias) for node in ours if node.config.materialized == "view"}
     schemas = {
         *dict(context.settings.schemas).values(),
-        *(n.schema for n in graph.models("models")),
+        *(node.schema for node in graph.models("models")),
     }
     with context.warehouse.reading() as db:
         for column in context.warehouse.catalog(db, sorted(schemas)):
             if column.type.startswith(TEXT_TYPES) and (column.schema, column.table) not in views:
                 texts[column.schema, column.table].append(column.name)
         for place, columns in texts.items():
-            if _holds(db, quote(*place), columns, person):
+            if wanted.is_in_rows(db, quote(*place), columns):
                 yield ".".join(place)
 
 
-def in_lake(context: Context, person: Person) -> Iterator[str]:
-    lake, addresses, is_suspect = context.lake, person.addresses, may_hold(Person(person.emails))
+def _in_lake(context: Context, wanted: Wanted) -> Iterator[str]:
+    lake = context.lake
     with scratch_engine(context.settings) as (engine, folder), ThreadPoolExecutor(2) as pool:
-        engine.run("select 1")
+        engine.connect()
 
         def holds(key: str) -> bool:
             try:
                 if key.endswith(".parquet"):
                     with closing(engine.sibling()) as db:
-                        return _parquet_holds(db, lake.local_copy(key, folder), person)
-                content = _unpacked(key, lake.read(key)) if person.emails else b""
+                        return _parquet_holds(db, lake.local_copy(key, folder), wanted)
+                return wanted.is_in_json(_unpacked(key, lake.read(key)))
             except (Problem, zstandard.ZstdError):
-                return True  # what cannot be searched is not proved
-            return is_suspect(content) and any(map(addresses.are_in, texts_with_an_at(content)))
+                return key in lake.keys(key.rpartition("/")[0])  # what is there and cannot be read
 
         keys = [key for area in AREAS for key in lake.keys(area)]
         yield from (
             lake.url(key) for key, found in zip(keys, pool.map(holds, keys), strict=True) if found
         )
-    by_id = Person(customer_ids=person.customer_ids)
-    if person.customer_ids and files.people(context, by_id)[1]:
-        yield lake.url("raw")
 
 
-def _parquet_holds(db: Session, file: Path, person: Person) -> bool:
+def _parquet_holds(db: Session, file: Path, wanted: Wanted) -> bool:
     rows = db.sql("read_parquet({file}, hive_partitioning = 0)", file=file)
     columns = db.tuples("describe from {rows}", rows=rows)
-    return _holds(db, rows, [name for name, kind, *_ in columns if kind == "VARCHAR"], person)
+    return wanted.is_in_rows(db, rows, [name for name, kind, *_ in columns if kind == "VARCHAR"])
 
 
 def _unpacked(key: str, content: bytes) -> bytes:

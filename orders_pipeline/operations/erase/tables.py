@@ -1,14 +1,18 @@
 """A person in the warehouse's own tables."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from datetime import date
 
 from orders_pipeline import schema
-from orders_pipeline.privacy.addresses import folded
-from orders_pipeline.privacy.erasures import Person
+from orders_pipeline.lake import batches
+from orders_pipeline.privacy.addresses import Addresses
+from orders_pipeline.privacy.erasures import API, HISTORY, Person
+from orders_pipeline.privacy.filter import Sighting, addresses_among
 from orders_pipeline.schema import Column
 from orders_pipeline.steps import integrity, ledger
 from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.load.write import forget_customers
 from orders_pipeline.warehouse import Session, Sql, totals
 from orders_pipeline.warehouse.base import quote
 from orders_pipeline.warehouse.tables import TODAY, Tables
@@ -17,44 +21,101 @@ from orders_pipeline.warehouse.tables import TODAY, Tables
 UNSURE = re.compile("[^a-hj-z0-9.@+-]+")
 
 
-def holds_any(db: Session, columns: Iterable[str], person: Person) -> Sql:
+def holds_any(db: Session, columns: Iterable[str], emails: set[str]) -> Sql:
     """Whether one of these text columns may have one of their addresses in it. Python decides."""
     tests = (
         db.sql(
             "lower({column}) like {sure}", column=quote(column), sure=UNSURE.sub("%", f" {one} ")
         )
         for column in columns
-        for one in person.addresses.spellings
+        for one in Addresses(emails).spellings
     )
     return Sql(f"({' or '.join(tests) or 'false'})")
 
 
-def rewordings(db: Session, rows: Sql, column: str, person: Person) -> dict[str, str]:
+def rewordings(db: Session, rows: Sql, column: str, emails: set[str]) -> dict[str, str]:
     """The column's texts that have their address, each with what it becomes."""
     query = "select distinct {column} from {rows} where {mentions}"
-    mentions = holds_any(db, [column], person)
+    mentions = holds_any(db, [column], emails)
     texts = db.column(query, column=quote(column), rows=rows, mentions=mentions)
-    reworded = zip(texts, map(person.addresses.struck_from, texts), strict=True)
+    reworded = zip(texts, map(Addresses(emails).struck_from, texts), strict=True)
     return {old: new for old, new in reworded if new != old}
 
 
-def people(tables: Tables, db: Session, person: Person) -> list[Person]:
+def address_changes(
+    db: Session, rows: Sql, column: str, person: Person
+) -> Iterator[tuple[Sql, str]]:
+    """Yield a condition for each text that has their address, with what the text becomes."""
+    is_theirs = db.sql("order_id in {ids}", ids=person.order_ids)
+    if person.shared_emails and "order_id" in db.columns_of(Sql(f"select * from {rows}")):
+        own = Sql(f"(select * from {rows} where {is_theirs}) as theirs")
+        for old, new in rewordings(db, own, column, person.emails | person.shared_emails).items():
+            yield (
+                db.sql("{own} and {name} = {old}", own=is_theirs, name=quote(column), old=old),
+                new,
+            )
+    for old, new in rewordings(db, rows, column, person.emails).items() if person.emails else ():
+        yield db.sql("{name} = {old}", name=quote(column), old=old), new
+
+
+def people(tables: Tables, db: Session, person: Person) -> list[Sighting]:
+    """Return what the tables say of each order and customer with these ids or addresses."""
+    by_id = db.sql(
+        "customer_id in {customers} or order_id in {orders}",
+        customers=person.customer_ids,
+        orders=person.order_ids,
+    )
     rows = db.tuples(
-        """select email, customer_id, order_id from {raw}.orders
-        where customer_id in {ids} or {mentions}
-        union select email, customer_id, null from {marts}.dim_customers
+        """select order_id, customer_id, email, _batch_id from {raw}.orders
+        where {by_id} or {mentions}
+        union select null, customer_id, email, _batch_id from {marts}.dim_customers
         where customer_id in {ids} or {mentions}""",
+        by_id=by_id,
         ids=person.customer_ids,
-        mentions=holds_any(db, ["email"], person),
+        mentions=holds_any(db, ["email"], person.emails),
     )
     for table in (*(shelf.orders for shelf in tables.shelves), TODAY):
-        query = "select null, customer_id, order_id from {table} where customer_id in {ids}"
-        rows += db.tuples(query, table=db.name(table), ids=person.customer_ids)
+        query = "select order_id, customer_id, null, {batch} from {table} where {by_id}"
+        batch = Sql("null" if table is TODAY else "_batch_id")
+        rows += db.tuples(query, table=db.name(table), batch=batch, by_id=by_id)
+    found = (
+        Sighting(
+            id_,
+            customer_id,
+            addresses_among([email]),
+            HISTORY if batches.is_history(batch_id or "") else API,
+        )
+        for id_, customer_id, email, batch_id in rows
+    )
     return [
-        each
-        for each in (Person.of(*row) for row in rows)
-        if each.emails & person.emails or each.customer_ids & person.customer_ids
+        seen
+        for seen in found
+        if seen.emails & person.emails
+        or seen.customer_id in person.customer_ids
+        or seen.order_id in person.order_ids
     ]
+
+
+def unsearchable_days(context: Context, db: Session) -> set[date]:
+    """Return the days of guests' orders that have personal extra fields and no address any more.
+
+    Only a raw page says whose such an order is, and retention or a loss may have taken it.
+    """
+    tables, has_pages = context.tables, set(map(batches.id_in, context.lake.keys("raw")))
+    found = set()
+    for shelf in tables.shelves:
+        for table in (shelf.orders, shelf.lines):
+            personal = set(personal_columns(table.columns, tables.extra_fields)) - {"customer_id"}
+            if filled := " or ".join(f"{quote(name)} is not null" for name in sorted(personal)):
+                rows = db.tuples(
+                    """select distinct _batch_id, order_day from {table} where ({filled})
+                    and order_id in (select order_id from {orders} where customer_id is null)""",
+                    table=db.name(table),
+                    orders=db.name(shelf.orders),
+                    filled=Sql(filled),
+                )
+                found |= {day for batch_id, day in rows if batch_id not in has_pages}
+    return found
 
 
 def erase(context: Context, db: Session, person: Person) -> None:
@@ -68,39 +129,63 @@ def erase(context: Context, db: Session, person: Person) -> None:
             "select distinct order_day from {table} where order_id in {ids} or {mentions}",
             table=db.name(table),
             ids=person.order_ids,
-            mentions=holds_any(db, _free_texts(table.columns, extra), person),
+            mentions=holds_any(db, _free_texts(table.columns, extra), person.emails),
         )
     }
     days -= ledger.lost_days(db)
     integrity.refuse_damaged_days(tables, db, days)
+    named = " union ".join(
+        db.sql(
+            "select customer_id from {table} where order_id in {ids}",
+            table=db.name(shelf.orders),
+            ids=person.order_ids,
+        )
+        for shelf in tables.shelves
+    )
+    accounts = set(db.column(Sql(named))) - {None}
     blank(tables, db, person)
+    _blank_former_fields(context, db, person)
+    if accounts - person.customer_ids:  # an order was named without its account
+        forget_customers(tables, db, db.sql("customer_id in {ids}", ids=accounts))
     sequence, now = ledger.next_sequence(db), totals.measure(db, tables, days)
     ledger.amend(db, {day: now[day] for day in days}, sequence)
     ledger.touch(db, days, sequence, context.stamp())
 
 
+def _blank_former_fields(context: Context, db: Session, person: Person) -> None:
+    """An extra field that is no longer declared has left its column behind."""
+    by_place = context.tables.by_place
+    for column in context.warehouse.catalog(db, sorted({name for name, _ in by_place})):
+        table = by_place.get((column.schema, column.table))
+        declared = {each.name for each in table.columns} if table else set()
+        is_amount = column.type.startswith(("decimal", "numeric"))
+        if "order_id" in declared and column.name not in declared and not is_amount:
+            db.run(
+                "update {table} set {column} = null where order_id in {ids}",
+                table=quote(column.schema, column.table),
+                column=quote(column.name),
+                ids=person.order_ids,
+            )
+
+
 def blank(tables: Tables, db: Session, person: Person) -> None:
-    mentions = rewordings(db, db.name(tables.customers), "email", person)
-    db.run(
-        "delete from {marts}.dim_customers where customer_id in {ids} or email in {emails}",
-        ids=person.customer_ids,
-        emails=[email for email in mentions if folded(email) in person.emails],
-    )
+    query = "delete from {marts}.dim_customers where customer_id in {ids}"
+    db.run(query, ids=person.customer_ids)
     for table in (table for table in tables.all if schema.ORDER_ID in table.columns):
         personal = personal_columns(table.columns, tables.extra_fields)
         if nulls := ", ".join(f"{quote(name)} = null" for name in personal):
             update = "update {table} set {nulls} where order_id in {ids}"
             db.run(update, table=db.name(table), nulls=Sql(nulls), ids=person.order_ids)
-    for table in (table for table in tables.all if person.emails):
+    for table in tables.all:
         for name in _free_texts(table.columns, tables.extra_fields):
-            for old, new in rewordings(db, db.name(table), name, person).items():
-                update = "update {table} set {column} = {new} where {column} = {old}"
-                db.run(update, table=db.name(table), column=quote(name), old=old, new=new)
+            for has_it, new in address_changes(db, db.name(table), name, person):
+                update = "update {table} set {column} = {new} where {has_it}"
+                db.run(update, table=db.name(table), column=quote(name), has_it=has_it, new=new)
     db.run(  # a project's own test may show any column
         """update {audit}.failures set detail = 'erased'
         where order_id in {ids} or detail in {details}""",
         ids=person.order_ids,
-        details=list(rewordings(db, db.sql("{audit}.failures"), "detail", person)),
+        details=list(rewordings(db, db.sql("{audit}.failures"), "detail", person.emails)),
     )
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from orders_pipeline import rules, schema
 from orders_pipeline.days import bounds, last_finished_day
-from orders_pipeline.dbt.files import PACKAGE
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import batches
 from orders_pipeline.lake.folder import FolderLake
+from orders_pipeline.operations.reconcile import corrected
 from orders_pipeline.operations.reconcile.comparison import DayComparison
 from orders_pipeline.sources import Source
 from orders_pipeline.steps.context import Context
@@ -28,6 +28,7 @@ from orders_pipeline.warehouse.duckdb import scratch_engine
 from orders_pipeline.warehouse.tables import UNRESOLVED
 
 ORDERS_NAMED = 100
+SHELVES = ("{marts}.fct_orders", "{ops}.held_orders", "{ops}.deleted_orders")
 ORDER_FACTS = (*schema.ORDER, schema.CUSTOMER_ID)
 LINE_FACTS = (schema.ORDER_ID, *schema.LINE)
 LINE_SUMS = f"""count(*) as lines, sum(quantity) as quantity,
@@ -38,11 +39,7 @@ ADJUSTMENT_FACTS = [
     if column.name in ("order_id", "adjustment_id", "adjusted_at", "refunded", "charged_subtotal")
 ]
 ADJUSTMENT_SUMS = f"sum(hash({names(ADJUSTMENT_FACTS)})) as dated_changes"
-DETAILS = [
-    "customer_id",
-    "line_details",
-    "dated_changes",
-]  # which a project's own staging models may rewrite
+DETAILS = ("customer_id", "line_details", "dated_changes")
 
 
 @contextmanager
@@ -105,7 +102,7 @@ def compare_orders(context: Context, source: Source, result: DayComparison, deep
                     where order_id is not null group by 1) q using (order_id)
                 where w.order_id is not null or not coalesce(order_id in {left_out}, false))
             where difference <> ''""",
-            changes=_changes(context) if deep else Sql("null"),
+            changes=_changes() if deep else Sql("null"),
             left_out=left_out,
         )
         ((result.differing, result.just_changed),) = scratch.tuples(
@@ -123,12 +120,11 @@ def compare_orders(context: Context, source: Source, result: DayComparison, deep
                 sides |= {f"{side}_total": str(total), f"{side}_refunded": str(refunded)}
 
 
-def _changes(context: Context) -> Sql:
+def _changes() -> Sql:
     """For each column that differs, a phrase."""
     columns = [column.name for column in schema.ORDER[1:]] + ["lines", "quantity"]
     phrases = {c: f"concat('{c} is ', s.{c}, ' in the source, ', w.{c}, ' here')" for c in columns}
-    if all(model.package_name == PACKAGE for model in context.graph.models("transform")):
-        phrases |= {column: f"'a change in {column.replace('_', ' ')}'" for column in DETAILS}
+    phrases |= {column: f"'a change in {column.replace('_', ' ')}'" for column in DETAILS}
     return Sql(
         ", ".join(f"if(s.{c} is distinct from w.{c}, {p}, null)" for c, p in phrases.items())
     )
@@ -158,6 +154,19 @@ def _left_out_on_purpose(db: Session, scratch: Session, day: date) -> set[str]:
                 amount=reason.removeprefix(schema.UNKNOWN).split()[0],
             )
         )
+    left_out.update(  # their ids are still a history's
+        db.column(
+            """select aside.order_id from {ops}.published_quarantine as aside
+            join ({stored}) as stored on stored.order_id = aside.order_id
+            where aside.order_day = {day} and reason like {same_id}
+                and stored.order_day <> {day}""",
+            stored=db.sql(
+                " union all ".join(f"select order_id, order_day from {t}" for t in SHELVES)
+            ),
+            day=day,
+            same_id=f"{schema.SAME_ID}%",
+        )
+    )
     decided = "select order_id, updated_at, content from {ops}.overrides where action = {set_aside}"
     if decisions := set(db.tuples(decided, set_aside=QUARANTINED)):
         wanted = scratch.sql("order_id in {ids}", ids={order_id for order_id, *_ in decisions})
@@ -184,13 +193,16 @@ def _read_source(
     staged_tables(context.settings, scratch, folder, batch)
     # An inclusive window brings the next day's first order.
     scratch.run("delete from quarantine where order_day <> {day}", day=day)
+    scratch.run(
+        f"""delete from orders where _record in (
+            select _record from ({rules.ranked_in_batch("orders")}) where _newness > 1)"""
+    )
+    corrected.allow_for(context, scratch, folder, day)
     scratch.temp(
         "source",
         f"""select * from (
             select {names([*ORDER_FACTS, schema.ORDER_DAY, *schema.ORIGIN, *schema.NOTES])}
-            from orders qualify row_number() over (
-                partition by order_id order by {rules.NEWEST_FIRST}, _record desc
-            ) = 1)
+            from orders)
         left join (select _record, {LINE_SUMS} from order_lines group by 1) using (_record)
         left join (select _record, {ADJUSTMENT_SUMS} from adjustments group by 1) using (_record)
         where order_day = {{day}} and status <> {{deleted}}""",
@@ -211,14 +223,6 @@ def _read_facts(context: Context, day: date, scratch: Session, folder: Path) -> 
                 day=day,
             )
             context.warehouse.unload_parquet(db, query, columns, context.lake, files[part])
-        voided = db.tuples(
-            """select order_id, updated_at from {ops}.deleted_orders
-            where order_day = {day} and status = {deleted}""",
-            day=day,
-            deleted=schema.DELETED,
-        )
-    if voided:  # versions that a staging model keeps out of the facts
-        scratch.run("delete from source where (order_id, updated_at) in {voided}", voided=voided)
     scratch.temp(
         "facts",
         f"""select * from read_parquet({{orders}}, hive_partitioning = 0)

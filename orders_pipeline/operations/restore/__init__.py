@@ -7,7 +7,7 @@ loads them again. A day is kept only if it then adds up as it did.
 from dataclasses import dataclass, field
 from datetime import date
 
-from orders_pipeline.errors import Problem
+from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import ledger as lake_ledger
 from orders_pipeline.operations import damage
 from orders_pipeline.operations.damage import Damage
@@ -19,12 +19,12 @@ from orders_pipeline.privacy.erasures import Person
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.export import export, exported_days
-from orders_pipeline.steps.integrity import ownership, records
+from orders_pipeline.steps.integrity import erased, ownership, records
 from orders_pipeline.steps.report import is_built, report
 from orders_pipeline.steps.reporting import reporting
 from orders_pipeline.warehouse import Session, totals
-from orders_pipeline.warehouse.meta import LAKE_ID, LOST_COLUMNS, RESTORING, read_meta
-from orders_pipeline.warehouse.setup import prepare
+from orders_pipeline.warehouse.meta import LOST_COLUMNS, RESTORING, read_meta
+from orders_pipeline.warehouse.setup import prepare, survey
 
 
 @dataclass
@@ -35,9 +35,10 @@ class Restored:
 
 
 def restore(context: Context, dry_run: bool = False) -> Restored:
+    published = read_published(context.lake)
+    _refuse_other_settings(context, published)
     found = damage.find(context)
     restored = Restored([text for _, text in found.texts(context)])
-    published = read_published(context.lake)
     if dry_run:
         every_day = {day for day, row in published.days.items() if row["orders"] != 0}
         restored.days = every_day if found.faults else {*found.shelves, *found.lost}
@@ -46,12 +47,18 @@ def restore(context: Context, dry_run: bool = False) -> Restored:
 
     prepare(context.warehouse, context.dbt_relations, mend=True)
     context.warehouse.is_prepared = True
+    with context.warehouse.writing() as db:
+        erased.bring_in_step(context.settings, db, context.lake)
     if job := _what_to_replay(context, published, found):
         rebuilt = replay(context, published, job, files.gather(context, published, job))
         restored.days |= rebuilt & published.published_days
+        with context.warehouse.reading() as db:  # only whole facts show which customers are gone
+            is_thinned = not job.dimensions and damage.thinned_dimensions(db)
+        if is_thinned and (job := _what_to_replay(context, published, found)):
+            replay(context, published, job, files.gather(context, published, job))
     with context.warehouse.writing() as db:
-        if erased := context.privacy.order_ids:  # an old snapshot may have brought them back
-            blank(context.tables, db, Person(order_ids=set(erased)))
+        if theirs := context.privacy.order_ids:  # an old snapshot may have brought them back
+            blank(context.tables, db, Person(order_ids=set(theirs)))
         _mend_the_lakes_record(context, db, published)
         restored.lost = ledger.lost_days(db)
         sound = ledger.published_days(db) - restored.lost
@@ -71,6 +78,16 @@ def restore(context: Context, dry_run: bool = False) -> Restored:
     # Exported by a release that kept no record in the lake, and lost before any run wrote one.
     restored.lost |= exported_days(context.lake) - sound
     return restored
+
+
+def _refuse_other_settings(context: Context, published: Published) -> None:
+    """Refuse another warehouse or zone, before anything is changed."""
+    settings, warehouse = context.settings, context.warehouse
+    with warehouse.reading() as db:
+        ownership.refuse_other_warehouse(warehouse, db, context.lake, survey(warehouse, db))
+    for zone in published.zones - {settings.timezone}:
+        message = f"the lake's days were cut in {zone}, not {settings.timezone}; set timezone back"
+        raise Problem(Cause.SETTINGS, message)
 
 
 def _what_to_replay(context: Context, published: Published, found: Damage) -> Job | None:
@@ -94,9 +111,8 @@ def _what_to_replay(context: Context, published: Published, found: Damage) -> Jo
 
 
 def _mend_the_lakes_record(context: Context, db: Session, published: Published) -> None:
-    settings, lake = context.settings, context.lake
-    if LAKE_ID not in read_meta(db):
-        ownership.bind(settings, lake, db, ownership.claim_lake(settings, lake))
+    lake = context.lake
+    ownership.adopt(context.warehouse, lake, db)
     for key in published.unreadable:
         (load,) = records.loads_of(db, lake, [key[0]])
         lake_ledger.write(lake, {lake_ledger.load_key(*key): load})

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from orders_pipeline.errors import Cause
 from orders_pipeline.lake import Lake, batches, ledger
 from orders_pipeline.lake.base import Lost
 from orders_pipeline.lake.batches import StagedBatch
@@ -26,10 +27,11 @@ def gather(context: Context, published: Published, job: Job) -> Files:
     with ThreadPoolExecutor(ledger.THREADS) as pool:
         found = dict(zip(ids, pool.map(as_published, ids), strict=True))
     gone = [batch_id for batch_id, batch in found.items() if not batch]
-    for batch_id, again in stage_batches(context, gone).items():
+    maps = {id_: load.staged.raw.field_map for id_, load in published.loads.items() if load.staged}
+    for batch_id, again in stage_batches(context, gone, maps=maps).items():
         if isinstance(again, StagedBatch):
             found[batch_id] = again
-        elif not isinstance(again, Lost):
+        elif not (isinstance(again, Lost) or again.cause == Cause.TOO_SOON):  # or no map fits it
             raise again
     staged = [batch for batch in found.values() if batch]
     return Files([b for b in staged if b.raw.batch_id in job.batches], catalogues=staged)

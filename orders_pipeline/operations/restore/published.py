@@ -33,6 +33,11 @@ class Published:
     def published_days(self) -> set[date]:
         return {load.load["batch_day"] for load in self.loads.values()}
 
+    @property
+    def zones(self) -> set[str]:
+        """Return the zones in which its days were cut."""
+        return {load.staged.raw.timezone for load in self.loads.values() if load.staged}
+
     def add_ledger(self, db: Session) -> list[str]:
         """Takes in what only the ledger has, after a crash. Returns the loads that it lacks."""
         entered = records.in_ledger(db)
@@ -42,9 +47,7 @@ class Published:
         for load in records.loads_of(db, self.lake, records.newer_loads(entered, recorded)):
             self.add(load)
         for day, row in totals.recorded(db, None).items():
-            if not self.loads or (row["load_seq"] or 0) > self.days.get(day, {}).get(
-                "load_seq", -1
-            ):
+            if not self.loads or _is_later(row, self.days.get(day)):
                 self.days[day] = row | {"is_lost": False}
         for batch_id, sequence in self.unreadable:
             if sequence > entered.loads.get(batch_id, -1):
@@ -118,6 +121,17 @@ class Published:
         )
         db.run("delete from {ops}.progress where step is null or load_seq is null")
         reset_progress(db)
+
+
+def _is_later(entered: Row, recorded: Row | None) -> bool:
+    """The migration to format 3 made the ledger's digests longer, but not the lake's."""
+    if not recorded or (entered["load_seq"] or 0) > recorded["load_seq"]:
+        return True
+    digests = [name for name in recorded if name.startswith("on_")]
+    return (entered["load_seq"], entered["orders"]) == (
+        recorded["load_seq"],
+        recorded["orders"],
+    ) and all(totals.agrees(recorded[name], entered[name]) for name in digests)
 
 
 def read_published(lake: Lake) -> Published:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from datetime import date
 
+from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake.batches import StagedBatch
+from orders_pipeline.operations.restore.corrected import as_published
 from orders_pipeline.operations.restore.published import Published, typed
 from orders_pipeline.schema import SET_ASIDE_LATER
 from orders_pipeline.steps import ledger, raw
@@ -40,22 +42,44 @@ class Mismatch(Exception):
 
 
 def replay(context: Context, published: Published, job: Job, files: Files) -> set[date]:
-    """Returns the days that were rebuilt. The others are left alone: as lost, if damaged."""
+    """Return the days that were rebuilt. The others are left alone: as lost, if damaged."""
     for batch in files.batches:  # format 1 did not enter this in the ledger
         published.loads[batch.raw.batch_id].load["repair"] = batch.raw.repair
     with context.warehouse.writing() as db:
         _load_raw(context, db, published, job, files)
-    with context.warehouse.writing() as db:
-        build_models(context, db, files.ids)
+    # A load from before format 3 kept no corrections. Today's models are the best guess at them.
+    is_worth_a_guess = _build_models(context, files.ids) and context.graph.has_own_staging
+    unknown = {id_ for id_ in files.ids if published.loads[id_].load["corrections"] is None}
+    through_models = unknown if is_worth_a_guess else set()
 
     days = job.days - (job.unproven & published.days_in(job.batches - set(files.ids)))
     while True:
         try:
-            with context.warehouse.writing() as db:
-                _rebuild(context, db, published, job, files, days)
+            with (
+                context.warehouse.writing() as db,
+                as_published(context, db, published, files.batches, through_models) as staged,
+            ):
+                _rebuild(context, db, published, job, files, staged, days)
             return days
         except Mismatch as mismatch:
-            days -= (mismatch.days & days) or days
+            if guessed := through_models & published.batches_for(mismatch.days):
+                through_models -= guessed
+            else:
+                days -= (mismatch.days & days) or days
+
+
+def _build_models(context: Context, ids: list[str]) -> bool:
+    """Build the staging models for later runs, and say whether they could be."""
+    try:
+        with context.warehouse.writing() as db:
+            build_models(context, db, ids)
+            raw.note_transformed(context, db, ids)
+    except Problem as problem:
+        if problem.cause != Cause.DBT:
+            raise
+        context.say(f"The staging models were not built: {problem}")
+        return False
+    return True
 
 
 def _load_raw(context: Context, db: Session, published: Published, job: Job, files: Files) -> None:
@@ -83,22 +107,27 @@ def _load_raw(context: Context, db: Session, published: Published, job: Job, fil
 
 
 def _rebuild(
-    context: Context, db: Session, published: Published, job: Job, files: Files, days: set[date]
+    context: Context,
+    db: Session,
+    published: Published,
+    job: Job,
+    files: Files,
+    staged: plan.Staged,
+    days: set[date],
 ) -> None:
     published.write_ledger(db, context.tables.published_quarantine)
     lost = (job.damaged - days) & published.published_days
     db.run("update {ops}.days set is_lost = true where order_day in {lost}", lost=lost)
     db.run("delete from {ops}.touched_days where order_day in {lost}", lost=lost)
 
-    replayed = plan.for_replay(context.tables, db, files.ids, days, context.stamp())
+    replayed = plan.for_replay(context.tables, db, staged, files.ids, days, context.stamp())
     write.facts(context.tables, db, replayed)
     _check_totals(context, db, published, job, replayed.written_days)
     recounted, _ = unresolved.refresh(context.tables, db)
     ledger.touch(db, (days | recounted) - lost, ledger.next_sequence(db), context.stamp())
     if job.dimensions:
-        _rebuild_dimensions(context, db, files, is_whole=job.batches <= set(files.ids))
+        _rebuild_dimensions(context, db, files, replayed, is_whole=job.batches <= set(files.ids))
     ledger.store_verdict(db, files.ids, "", context.clock())
-    raw.note_transformed(context, db, files.ids)
     set_meta(db, {RESTORING: ""})
 
 
@@ -114,14 +143,16 @@ def _check_totals(
         ledger.amend(db, {day: found[day] for day in changed}, ledger.next_sequence(db))
 
 
-def _rebuild_dimensions(context: Context, db: Session, files: Files, is_whole: bool) -> None:
+def _rebuild_dimensions(
+    context: Context, db: Session, files: Files, replayed: plan.Plan, is_whole: bool
+) -> None:
     """Members of batches that are gone can only be kept."""
     db.run("delete from {marts}.dim_customers where customer_id is null or {all}", all=is_whole)
     db.run("delete from {marts}.dim_products where product_key is null")
-    plan.note_arriving(db, files.ids)
+    plan.note_arriving(db, replayed.staged, files.ids)
     db.run("delete from {raw}.products")
     raw.append(context, db, "products", files.catalogues)
-    write.dimensions(context.tables, db, files.ids, context.stamp())
+    write.dimensions(context.tables, db, replayed, context.stamp())
     write.forget_customers(context.tables, db, Sql("true"))
     db.run("delete from {raw}.products")
     raw.take_newest_catalogue(context, db, files.catalogues)

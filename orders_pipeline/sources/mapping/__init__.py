@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orders_pipeline import schema
+from orders_pipeline import rules, schema
 from orders_pipeline.money import places_of
 from orders_pipeline.settings.source import SourceSettings
 from orders_pipeline.sources.mapping.entities import Entities, Entity
@@ -23,10 +23,9 @@ from orders_pipeline.sources.mapping.reading import (
     TEXT,
     Field,
     Reading,
-    as_text,
-    find,
     for_each_distinct,
     paths_of,
+    unmarked,
 )
 from orders_pipeline.sources.mapping.values import parse_time
 from orders_pipeline.sources.replies import (
@@ -43,7 +42,6 @@ Keys = dict[str, bool]  # each that was seen, such as `lines.sku`, and whether a
 OBJECT = (dict, Skimmed)
 MOST_NEW_KEYS = 200
 IDENTITY = ("order_id", "updated_at", "order_date")
-MEANS_NO: tuple[Any, ...] = (ABSENT, None, "", "0", "false", [], {})
 
 
 @dataclass
@@ -59,6 +57,7 @@ class Rows:
 class Mapped:
     rows: dict[str, Rows] = field(default_factory=dict)  # by kind of staged file
     faults: dict[int, str] = field(default_factory=dict)  # by record
+    partial: dict[int, str] = field(default_factory=dict)  # the sums with a null term, by record
     keys: Keys = field(default_factory=dict)
     places: pa.Array | None = None  # of each record's currency
 
@@ -249,6 +248,8 @@ def _note(each: Field, reading: Reading, rows: Rows, page: Mapped) -> None:
     for row in reading.nested:
         fault = f"{each.key} is a list or an object, not a single value"
         page.faults.setdefault(rows.record(row), fault)
+    for row in reading.partial if each.key in rules.ORDER_AMOUNTS else ():
+        page.partial[row] = f"{page.partial.get(row, '')} {each.key}"
     is_optional = each.is_native and each.key.startswith("refunds.")
     if reading.absent < len(rows.records) and not is_optional:
         page.keys[each.key] = not reading.absent
@@ -279,8 +280,7 @@ def _items(entity: Entity, parent: Entity, lists: list[Any], above: Rows) -> tup
     offsets = pa.array([0, *accumulate(map(len, lists))], pa.int32())
     parents = pc.list_parent_indices(pa.ListArray.from_arrays(offsets, pa.nulls(len(items))))
     if entity.items and entity.items.skip_if:
-        means_no = (ABSENT, None) if entity.items.skip_if.only else MEANS_NO
-        is_kept = [as_text(mark) in means_no for mark in find(entity.items.skip_if, items)]
+        is_kept = unmarked(entity.items.skip_if, items)
         items, parents = (
             list(compress(items, is_kept)),
             parents.filter(pa.array(is_kept, pa.bool_())),

@@ -95,7 +95,11 @@ class Entities:
 
     def _zeros(self) -> Rules:
         """An amount that is not mapped is zero, unless it can be derived."""
-        derived = (*DERIVED, "refunded") if self.settings.refunds else DERIVED
+        derived = list(DERIVED)
+        if self.settings.refunds:
+            derived.append("refunded")
+        if self.settings.derives_discount:
+            derived.append("discount")
         amounts = (c.name for c in schema.ORDER if c.default and c.name not in derived)
         return {} if self._is_native else dict.fromkeys(amounts, FieldRule(default="0"))
 

@@ -18,6 +18,8 @@ from orders_pipeline.sources.replies import ABSENT, Absent, column_at, flattened
 
 TEXT = pa.string()
 NULL = pa.scalar(None, TEXT)
+MEANS_NO: tuple[Any, ...] = (ABSENT, None, "", "0", "false", [], {})
+OPERATOR = re.compile(" ([+-]) ")
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
@@ -26,6 +28,7 @@ class Reading:
     texts: pa.Array
     absent: int = 0  # how many rows lack the key
     nested: list[int] = field(default_factory=list)  # the rows with a list or an object there
+    partial: list[int] = field(default_factory=list)  # those with a sum in which a term is null
 
 
 def storable(text: str) -> str:
@@ -52,13 +55,22 @@ def as_text(value: Any) -> Any:
 
 
 def paths_of(place: Place) -> list[str]:
-    return [path.strip() for path in (place.path or "").split(" + ")]
+    return [path.strip() for path in OPERATOR.split(place.path or "")[::2]]
+
+
+def _minus(value: Any) -> Any:
+    if type(value) is list:
+        return list(map(_minus, value))
+    return single.negated(text) if isinstance(text := as_text(value), str) and text else value
 
 
 def find(place: Place, records: list[Any], incomplete: Any = ABSENT) -> list[Any]:
     """`incomplete` stands for a value of which only the parent, or only some terms, are there."""
     paths = paths_of(place)
     terms = [column_at(path, records) for path in paths]
+    for number, sign in enumerate(OPERATOR.findall(place.path or ""), start=1):
+        if sign == "-":
+            terms[number] = _minus(list(terms[number]))
     found = terms[0]
     if len(terms) > 1 or "[]" in paths[0]:
         found = [_joined(values, incomplete) for values in zip(*terms, strict=True)]
@@ -69,6 +81,12 @@ def find(place: Place, records: list[Any], incomplete: Any = ABSENT) -> list[Any
     if place.only or place.null_if is not None:
         found = [value if _counts(place, value) else None for value in found]
     return found
+
+
+def unmarked(skip_if: Place, records: list[Any]) -> list[bool]:
+    """Say of each record whether it is kept, because it lacks the mark that `skip_if` names."""
+    means_no = (ABSENT, None) if skip_if.only else MEANS_NO
+    return [as_text(mark) in means_no for mark in find(skip_if, records)]
 
 
 def _joined(values: tuple[Any, ...], incomplete: Any) -> Any:
@@ -138,6 +156,7 @@ class Field:
         if absent < len(values):
             texts = [None if value is ABSENT else self._text(value) for value in values]
             reading.nested = [row for row, text in enumerate(texts) if type(text) in (list, dict)]
+            reading.partial = [row for row, v in enumerate(values) if type(v) is list and None in v]
             for row in reading.nested:
                 texts[row] = None
             reading.texts = text_array(texts)

@@ -106,13 +106,17 @@ class Shopify(Source):
         began_at = utc_now()
         try:
             with bulk.ONE_AT_A_TIME:
-                done = bulk.run(self.api, lambda name, **given: self._ask(name, **given)[1], wanted)
-        except Problem as problem:
-            if problem.transient:
+                url = bulk.run(self.api, lambda name, **given: self._ask(name, **given)[1], wanted)
+        except (Problem, bulk.NoExport) as reason:
+            if isinstance(reason, Problem) and reason.transient:
                 raise
-            done = None
-        self._refuses_exports = not done
-        return self._exported(done["url"], began_at, count) if done else None
+            self._page_from_now_on(reason)
+            return None
+        return self._exported(url, began_at, count)
+
+    def _page_from_now_on(self, reason: Exception) -> None:
+        self.say(f"Paging through Shopify's orders, as a bulk operation failed: {reason}.")
+        self._refuses_exports = True
 
     def _exported(self, url: str | None, began_at: datetime, count: int) -> Iterator[Page]:
         orders = bulk.orders_in(bulk.download(self.api, url))
@@ -123,8 +127,8 @@ class Shopify(Source):
                 # One that was edited during the operation may have left the window.
                 page.times = [pair for pair in page.times if not pair[0] or pair[0] < began_at]
                 yield page
-        except bulk.Unreadable:  # the listing is then short of its count, and is paged instead
-            self._refuses_exports = True
+        except bulk.NoExport as reason:  # the listing is then short of its count, and starts over
+            self._page_from_now_on(reason)
 
     def zone(self) -> str | None:
         return str(self._ask("Zone")[1]["shop"]["ianaTimezone"])

@@ -5,10 +5,12 @@ The file has a line for each order, and after it one for each of its items, agre
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 
 import httpx
 
+from orders_pipeline.errors import Problem
 from orders_pipeline.settings.values import LOOPBACK
 from orders_pipeline.sources.http import Api
 from orders_pipeline.sources.replies import decode
@@ -16,23 +18,34 @@ from orders_pipeline.sources.replies import decode
 Ask = Callable[..., Any]  # a query's name and its variables, to its data
 FIRST_WAIT, LONGEST_WAIT = 0.25, 10  # seconds between looks
 ONE_AT_A_TIME = threading.Lock()  # as Shopify allows an app
+UNDER_WAY = ("CREATED", "RUNNING")
 PATIENCE = 1800  # after which paging is tried instead
 
 
-class Unreadable(Exception):
-    """The operation's file."""
+class NoExport(Exception):
+    """Says why a bulk operation gave no listing."""
 
 
-def run(api: Api, ask: Ask, query: str) -> dict[str, Any] | None:
-    """The completed operation, or None if Shopify will not or cannot do it."""
-    if not (operation := ask("Export", query=query)["bulkOperationRunQuery"]["bulkOperation"]):
-        return None
+def run(api: Api, ask: Ask, query: str) -> str | None:
+    """Have the listing written to a file, and return its address. An empty listing has none."""
+    started = ask("Export", query=query)["bulkOperationRunQuery"]
+    if not (operation := started["bulkOperation"]):
+        reasons = [str(error["message"]) for error in started.get("userErrors") or ()]
+        raise NoExport(f"Shopify refused it: {'; '.join(reasons)[:300]}")
     wait, waited = FIRST_WAIT, 0.0
-    while operation["status"] in ("CREATED", "RUNNING") and waited < PATIENCE:
-        api.pacer.stopped.wait(wait)
-        wait, waited = min(2 * wait, LONGEST_WAIT), waited + wait
-        operation = ask("ExportStatus", id=operation["id"])["node"]
-    return dict(operation) if operation["status"] == "COMPLETED" else None
+    try:
+        while operation["status"] in UNDER_WAY and waited < PATIENCE:
+            api.pacer.stopped.wait(wait)
+            wait, waited = min(2 * wait, LONGEST_WAIT), waited + wait
+            operation = ask("ExportStatus", id=operation["id"])["node"]
+    finally:
+        if operation["status"] in UNDER_WAY:  # it would keep the app from starting another
+            with suppress(Problem, RuntimeError):  # a closed client raises the latter
+                ask("CancelExport", id=operation["id"])
+    if operation["status"] != "COMPLETED":
+        error = operation.get("errorCode") or "no error"
+        raise NoExport(f"it was {operation['status']} after {waited:.0f} s, with {error}")
+    return cast("str | None", operation["url"])
 
 
 def download(api: Api, url: str | None) -> Iterator[Any]:
@@ -42,13 +55,13 @@ def download(api: Api, url: str | None) -> Iterator[Any]:
     address = httpx.URL(url)
     is_local = api.base.host in LOOPBACK
     if address.host not in LOOPBACK if is_local else address.scheme != "https":
-        raise Unreadable
+        raise NoExport("its file is not served over https")
     try:
         timeout = api.settings.timeout_seconds
         with httpx.stream("GET", url, timeout=timeout, trust_env=not is_local) as reply:
             yield from map(decode, _lines(reply.raise_for_status().iter_bytes(), api))
-    except (httpx.HTTPError, ValueError):
-        raise Unreadable from None
+    except (httpx.HTTPError, ValueError) as error:
+        raise NoExport(f"its file could not be read ({type(error).__name__})") from None
 
 
 def _lines(chunks: Iterable[bytes], api: Api) -> Iterator[bytes]:
@@ -58,7 +71,7 @@ def _lines(chunks: Iterable[bytes], api: Api) -> Iterator[bytes]:
         *whole, rest = (rest + chunk).split(b"\n")
         yield from filter(None, whole)
         if len(rest) > api.settings.limits.reply_megabytes * 1_000_000:
-            raise Unreadable
+            raise NoExport("a line of its file is over source.limits.reply_megabytes")
     yield from filter(None, [rest])
 
 
@@ -73,7 +86,7 @@ def orders_in(lines: Iterable[Any]) -> Iterator[dict[str, Any]]:
         elif parent in agreements:
             agreements[parent]["sales"]["nodes"].append(line)
         elif parent != order.get("id"):
-            raise Unreadable
+            raise NoExport("its file is not grouped by order")
         elif "happenedAt" in line:
             agreements[line["id"]] = line | {"sales": {"nodes": []}}
             order["agreements"]["nodes"].append(agreements[line["id"]])

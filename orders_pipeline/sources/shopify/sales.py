@@ -51,8 +51,12 @@ class _Agreement:
         self.refunded = dict.fromkeys(("amount", "tax", "shipping", "other"), ZERO)
         self.charged_lines: dict[str, Amounts] = defaultdict(dict)
         self.returned_lines: dict[str, Amounts] = defaultdict(dict)
+        self.gift_cards = ZERO  # sold, less those that came back; they count when they are spent
+        self.unnamed = ZERO  # refunded as an amount, with no line
         for sale in sales:
-            if sale["lineType"] != "GIFT_CARD":  # it counts when it is spent
+            if sale["lineType"] == "GIFT_CARD":
+                self.gift_cards += _money(sale, "totalAmount")
+            else:
                 self._enter(sale)
 
     def _enter(self, sale: dict[str, Any]) -> None:
@@ -64,6 +68,8 @@ class _Agreement:
                 self.refunded,
                 {"amount": -total, "tax": -tax, part: ZERO if kind in GOODS else -net},
             )
+            if kind == "ADJUSTMENT":
+                self.unnamed -= net
             if kind == "PRODUCT":
                 line = self.returned_lines[sale["lineItem"]["id"]]
                 _add(line, {"quantity": -quantity, "amount": -net})
@@ -101,15 +107,29 @@ def _from_agreements(order: dict[str, Any], nodes: list[Any]) -> dict[str, Any]:
     amounts: Amounts = {}
     lines: dict[str, Amounts] = defaultdict(dict)
     changes = []
-    for node in nodes:
-        agreement = _Agreement(node["sales"]["nodes"])
+    agreements = [_Agreement(node["sales"]["nodes"]) for node in nodes]
+    _leave_out_refunds_of_gift_cards(agreements)
+    for node, agreement in zip(nodes, agreements, strict=True):
         _add(amounts, agreement.charged | {"refunded": agreement.refunded["amount"]})
         for line_id, charged in agreement.charged_lines.items():
             _add(lines[line_id], charged)
         changes.append(agreement.as_change(node, node is placing))
     _keep_lines(order, lines)
-    total = sum(amounts[name] * (1 if sign == "+" else -1) for name, sign in TOTAL_PARTS.items())
-    return _texts(amounts | {"total": Decimal(total)}) | {"changes": list(filter(None, changes))}
+    return _texts(amounts | {"total": _total(amounts)}) | {"changes": list(filter(None, changes))}
+
+
+def _total(parts: Amounts) -> Decimal:
+    return sum((parts[n] if sign == "+" else -parts[n] for n, sign in TOTAL_PARTS.items()), ZERO)
+
+
+def _leave_out_refunds_of_gift_cards(agreements: list[_Agreement]) -> None:
+    """What was refunded as a bare amount, beyond all that the goods cost, was of the gift cards."""
+    beyond = sum(each.refunded["amount"] - _total(each.charged) for each in agreements)
+    excess = Decimal(min(beyond, sum(each.gift_cards for each in agreements)))
+    for agreement in reversed(agreements):
+        share = max(ZERO, min(excess, agreement.unnamed))
+        agreement.refunded["amount"] -= share
+        excess -= share
 
 
 def _keep_lines(order: dict[str, Any], amounts: dict[str, Amounts]) -> None:

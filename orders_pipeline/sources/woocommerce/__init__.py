@@ -10,7 +10,7 @@ import httpx
 
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.sources.base import Page, PageOf, Window
-from orders_pipeline.sources.http import NotFound, Reply, beginning
+from orders_pipeline.sources.http import Cached, NotFound, Reply, beginning
 from orders_pipeline.sources.replies import decode, encode, records_at, skimmer, value_at
 from orders_pipeline.sources.rest import RestSource
 from orders_pipeline.sources.woocommerce import records, site
@@ -140,7 +140,7 @@ class WooCommerce(RestSource):
         try:
             return super()._call(build, read_unless_a_web_page)
         except Problem as problem:
-            if problem.cause not in (Cause.SETUP, Cause.AUTH):
+            if problem.cause not in (Cause.SETUP, Cause.AUTH) or isinstance(problem, Cached):
                 raise
             if fault := site.explained(problem, self._site, self.settings.url or ""):
                 raise fault from None

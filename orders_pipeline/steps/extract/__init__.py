@@ -2,25 +2,26 @@
 
 `windows` says what to ask for, and `listing` walks a window until there is evidence that it is
 whole. `ranges` does so for many days at once, and `unlisted` asks after the published orders that
-no listing held. `catalogue` adds the products.
+no listing held. `edges` looks for a day that the source cuts short, and `catalogue` adds the
+products.
 """
 
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
 
-from orders_pipeline.days import TICK, bounds, describe
+from orders_pipeline.days import TICK, bounds, describe, last_finished_day
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import batches, ledger
 from orders_pipeline.lake.batches import Part, RawBatch
 from orders_pipeline.sources import Source, Window
 from orders_pipeline.steps.context import Context
-from orders_pipeline.steps.extract import unlisted
+from orders_pipeline.steps.extract import edges, unlisted
 from orders_pipeline.steps.extract.catalogue import Catalogue
 from orders_pipeline.steps.extract.draft import Draft
 from orders_pipeline.steps.extract.listing import Lister, ShortListing
 from orders_pipeline.steps.extract.ranges import Listed, Ranges
-from orders_pipeline.steps.extract.windows import windows
+from orders_pipeline.steps.extract.windows import later_changes, windows
 from orders_pipeline.steps.outcome import CheckResult, Outcome
 from orders_pipeline.steps.stage.stager import Stager, open_stager
 
@@ -38,7 +39,7 @@ def fetch_days(
     context: Context, days: list[date], api: Source, *, only_placed: bool = False
 ) -> Outcome:
     """`only_placed` fetches just the orders placed on each day, for a comparison."""
-    outcome, threads = Outcome(), api.settings.concurrency
+    outcome, threads, api.say = Outcome(), api.settings.concurrency, context.say
     api.api, context.privacy  # noqa: B018 (made once, before threads share them)
     if any(map(context.settings.is_history, days)):
         try:
@@ -49,7 +50,7 @@ def fetch_days(
     with open_stager(context) as stager:
         try:
             fetch = Fetch(context, api, slices, stager, only_placed)
-            fetch.in_ranges(days)
+            fetch.prepare(days)
             fetched = outcome.each(days, fetch.day, threads, "extract")
         finally:
             slices.shutdown(wait=False, cancel_futures=True)
@@ -80,14 +81,18 @@ class Fetch:
         self._outage: Problem | None = None  # the other days would only meet the same refusal
         self._listed: dict[date, Listed] = {}
         self._stored: dict[date, list[str]] = {}
+        self._oldest: set[date] = set()
 
-    def in_ranges(self, days: list[date]) -> None:
+    def prepare(self, days: list[date]) -> None:
+        """Ask the API what can be asked for all of the days together."""
         context, api = self._context, self._api
         new = [d for d in days if d not in context.batch_ids and not context.settings.is_history(d)]
-        if len(new) < 2 or self._only_placed:
+        if self._only_placed:
             return
         try:
             wanted = [day for day in new if not self._refusal(day)]
+            self._oldest = set(wanted)  # until the API has shown otherwise
+            self._oldest = edges.oldest_days(context, api, wanted)
             self._listed = Ranges(context, api, self._pool, self._draft).listed(wanted)
         except Problem as problem:
             self._note_outage(api, problem)
@@ -145,6 +150,12 @@ class Fetch:
 
     def _complete(self, source: Source, day: date, listed: Listed) -> RawBatch:
         context, draft = self._context, listed.draft
+        draft.batch.is_oldest, zone = day in self._oldest, context.settings.zone
+        if source.is_history and not self._only_placed:
+            edges.refuse_cut_off_history(context, self._api, day)
+        if day == last_finished_day(self._now, zone) and not self._only_placed:
+            later = Lister(draft, source, self._pool, context.privacy, is_later=True)
+            later.every(later_changes(source, *bounds(day, zone), self._now.replace(microsecond=0)))
         known = self._stored if day in self._stored else unlisted.stored_ids(context, source, [day])
         unlisted.fetch(context, source, draft, known[day], listed.ids, self._pool)
         if self._has_catalogue(day):

@@ -35,14 +35,19 @@ class Draft:
             records=0,
             distinct=0,
             source_count=None,
-            lists_whole_day=source.filters_created,
+            lists_whole_day=source.lists_whole_days,
             repair=context.repair,
             seconds_ahead=ahead.total_seconds(),
             privacy=context.privacy.version,
+            id_prefix=source.id_prefix,
+            field_map=source.settings.field_map,
         )
 
-    def writer(self, entity: Entity = "orders", by_id: bool = False) -> PartWriter:
-        return PartWriter(self._context.lake, self.batch.batch_id, entity, by_id, self._add)
+    def writer(
+        self, entity: Entity = "orders", by_id: bool = False, is_later: bool = False
+    ) -> PartWriter:
+        lake, batch_id = self._context.lake, self.batch.batch_id
+        return PartWriter(lake, batch_id, entity, by_id, is_later, self._add)
 
     def _add(self, part: Part) -> None:
         """No page may seem older than its batch, even if the clock was set back meanwhile."""

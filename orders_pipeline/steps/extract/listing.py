@@ -1,7 +1,8 @@
 """Walk a window to its end, and believe that end only on evidence.
 
 With a count, the evidence is that many distinct orders; a count that falls is asked for again.
-Without one, it is a flag, an empty page, or the same ids from the window's two halves.
+Without one, it is a flag, an empty page, or the same ids from the window's two halves. The count
+itself is believed if those of the two halves add up to it.
 """
 
 import math
@@ -9,7 +10,6 @@ from concurrent.futures import Executor, wait
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
-from statistics import median_high
 
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake.batches import Part
@@ -21,6 +21,7 @@ from orders_pipeline.steps.extract.windows import check_window
 TRIES = 3
 MOST_IN_A_RANGE = 250_000  # orders
 PAGES_PER_SLICE = 6
+SMALLEST_CAP = 100  # a day's listing of fewer orders need not prove that it is whole
 # A window with more pages than this is cut in slices; then each slice, and so on.
 SPLIT_ABOVE_PAGES = (8, 100, 100)
 
@@ -31,7 +32,7 @@ class Listing:
     parts: list[Part] = field(default_factory=list)
     records: int = 0
     distinct: int = 0
-    ids: set[int] = field(default_factory=set)  # hashed, and kept only where they are needed
+    ids: set[int] = field(default_factory=set)  # hashed
     times: list[datetime] = field(default_factory=list)  # a sample, for cutting it in halves
     count: int | None = None  # the highest that any page gave
     last_page: int = 0  # its number of records
@@ -63,21 +64,23 @@ class Lister:
     pool: Executor
     privacy: Filter
     most_pages: float = math.inf  # of one window
+    is_later: bool = False  # its windows hold changes that were made after the batch's day
 
     @property
     def is_for_a_range(self) -> bool:
         return self.most_pages < math.inf
 
     def every(self, windows: list[Window]) -> set[int]:
-        """Into the draft. Returns the hashed ids of a range, or if the source answers by id."""
+        """Add the windows' orders to the draft, and return their hashed ids."""
         listings = [listing for window in windows for listing in self._whole(window)]
         batch, counts = (
             self.draft.batch,
             [each.count for each in listings if each.count is not None],
         )
-        batch.records = sum(listing.records for listing in listings)
-        batch.distinct = sum(listing.distinct for listing in listings)
-        batch.source_count = sum(counts) if counts else None
+        batch.records += sum(listing.records for listing in listings)
+        batch.distinct += sum(listing.distinct for listing in listings)
+        if counts:
+            batch.source_count = sum(counts, batch.source_count or 0)
         return set[int]().union(*(listing.ids for listing in listings))
 
     def _whole(self, window: Window) -> list[Listing]:
@@ -85,8 +88,10 @@ class Lister:
         for _ in range(TRIES):
             listings, count = self._in_slices(window)
             served = sum(listing.distinct for listing in listings)
-            if served >= count or served >= self._recount(window):
+            if served == count and sum(bool(listing.distinct) for listing in listings) > 1:
                 return listings
+            if served >= count or served >= self._recount(window):
+                return [proven for listing in listings for proven in self._uncapped(listing)]
             self._discard(listings)
         raise _short(count, served)
 
@@ -117,15 +122,13 @@ class Lister:
                 listing.count = self._recount(window)
             count, served = listing.count, listing.distinct
             if served >= count:
-                if not (self.source.settings.order_path or self.is_for_a_range):
-                    listing.ids.clear()
                 return [listing]
             self._discard([listing])
         raise _short(count, served)
 
     def _walk(self, window: Window, split_above: float = math.inf) -> Listing | Slices:
         """The window's pages, or its slices if the first page shows that it is large."""
-        writer, listing, without_id = self.draft.writer(), Listing(window), 0
+        writer, listing, without_id = self.draft.writer(is_later=self.is_later), Listing(window), 0
         pages = self.source.pages(window)
         check_window(self.source, window, first := next(pages))
         if (first.total or 0) > MOST_IN_A_RANGE and self.is_for_a_range:
@@ -144,12 +147,10 @@ class Lister:
             listing.last_page, listing.is_flagged_last = len(page.ids), page.is_flagged_last
             if page.total is not None:
                 listing.count = max(page.total, listing.count or 0)
-            else:
-                along = (
-                    created if window.kind == "created" else updated
-                    for updated, created in page.times
-                )
-                listing.times += filter(None, along)
+            along = (
+                created if window.kind == "created" else updated for updated, created in page.times
+            )
+            listing.times += filter(None, along)
         listing.parts = writer.finish()
         listing.distinct = len(listing.ids - {hash(None)}) + without_id
         return listing
@@ -175,7 +176,7 @@ class Lister:
         if has_ended or listing.records == 1:
             return [listing]
         halves = [
-            each for each in map(self._walk, self._halves(listing)) if isinstance(each, Listing)
+            each for each in map(self._walk, self._parts(listing)) if isinstance(each, Listing)
         ]
         if any(half.ids - listing.ids for half in halves):
             self._discard([listing])
@@ -187,13 +188,42 @@ class Lister:
             raise Problem(Cause.SETUP, message)
         return [listing]
 
-    def _halves(self, listing: Listing) -> list[Window]:
-        step = self.source.resolution
-        middle = median_high(listing.times) if listing.times else None
-        for moment in (middle, middle + step) if middle else ():
-            if len(halves := listing.window.cut([moment], step)) > 1:
-                return halves
-        return []
+    def _uncapped(self, listing: Listing, cap: float = math.inf) -> list[Listing]:
+        """Prove that the source has not ended the listing early, count and all.
+
+        The counts of its parts then add up to more than its own, and the parts hold other orders.
+        Those are taken in its place, and have to prove themselves in turn.
+        """
+        is_at_the_cap = listing.distinct == cap >= SMALLEST_CAP
+        parts = self._parts(listing) if is_at_the_cap or self._may_be_capped(listing) else []
+        if is_at_the_cap and not parts:
+            raise Problem(
+                Cause.SETUP,
+                f"the source ends a listing at {cap:,} orders, and that many share one time, so "
+                "no window can reach the rest; have the limit raised, or load the day as a history",
+            )
+        if not parts:
+            return [listing]
+        counted = sum(self.source.count(part) or 0 for part in parts) if listing.count else math.inf
+        if counted <= (listing.count or 0) and not is_at_the_cap:
+            return [listing]
+        again = [each for part in parts for each in self._in_slices(part)[0]]
+        if is_at_the_cap or any(each.ids - listing.ids for each in again):
+            self._discard([listing])
+            return [proven for each in again for proven in self._uncapped(each, listing.distinct)]
+        self._discard(again)  # the parts only overlap at their edges
+        return [listing]
+
+    def _may_be_capped(self, listing: Listing) -> bool:
+        if self.is_for_a_range:
+            return listing.distinct > 1
+        if listing.count is None:  # the proof is a second fetch, so it takes a round number
+            return listing.distinct > 0 and listing.distinct % SMALLEST_CAP == 0
+        return listing.distinct >= SMALLEST_CAP
+
+    def _parts(self, listing: Listing) -> list[Window]:
+        parts = listing.window.split_between(listing.times, self.source.resolution)
+        return parts if len(parts) > 1 else []
 
     def _discard(self, listings: list[Listing]) -> None:
         self.draft.discard(part for listing in listings for part in listing.parts)

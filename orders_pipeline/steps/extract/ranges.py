@@ -7,7 +7,7 @@ that path ever reports a fault.
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Executor, wait
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date, datetime
 
 from orders_pipeline.days import TICK, bounds, stretches
@@ -15,7 +15,7 @@ from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import batches
 from orders_pipeline.lake.folder import FolderLake
 from orders_pipeline.lake.scratch import scratch_folder
-from orders_pipeline.sources import Source, Window
+from orders_pipeline.sources import Source
 from orders_pipeline.sources.base import REFUSALS
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.extract.draft import Draft
@@ -81,7 +81,7 @@ class Ranges:
             aside = self.context.with_lake(FolderLake(folder))
             whole = Draft(aside, self.source, min(cut), start)
             lister = Lister(whole, self.source, self.pool, aside.privacy, PAGES_PER_DAY * len(cut))
-            listed_ids = lister.every(windows(self.source, start, end))
+            lister.every(windows(self.source, start, end))
             writers = {day: each.draft.writer() for day, each in cut.items()}
             for part in whole.batch.parts:
                 for body, fetched_at in batches.read_pages(aside.lake, part):
@@ -89,26 +89,12 @@ class Ranges:
                         writers[day].add(page, fetched_at)
                         cut[day].ids.update(map(hash, ids))
                         cut[day].draft.batch.records += len(ids)
-            if self.source.may_cap_listings:
-                again = replace(lister, draft=Draft(aside, self.source, min(cut), start))
-                if again.every(self._both_ends(cut, start, end)) - listed_ids:
-                    raise NotByDay
         wait(stored := [self.pool.submit(writer.finish) for writer in writers.values()])
         for each, parts in zip(cut.values(), stored, strict=True):
             parts.result()
             each.draft.batch.distinct = len(each.ids)
             each.draft.batch.source_count = whole.batch.source_count
             each.draft.batch.days_counted = len(cut)
-
-    def _both_ends(self, cut: dict[date, Listed], start: datetime, end: datetime) -> list[Window]:
-        """What a capped listing left out lies at one of them."""
-        zone = self.context.settings.zone
-        with_orders = [day for day, each in cut.items() if each.ids]
-        first, last = min(with_orders, default=min(cut)), max(with_orders, default=max(cut))
-        return [
-            *windows(self.source, start, bounds(first, zone)[1]),
-            *windows(self.source, bounds(last, zone)[0], end),
-        ]
 
     def _by_day(
         self, body: bytes, start: datetime, end: datetime

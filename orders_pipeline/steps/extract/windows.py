@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from orders_pipeline.days import utc_now
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.sources import Page, Source, Window
 
@@ -23,6 +24,17 @@ def windows(source: Source, start: datetime, end: datetime) -> list[Window]:
     return [replace(window, deleted=deleted) for window in found for deleted in kinds]
 
 
+def later_changes(source: Source, start: datetime, end: datetime, now: datetime) -> list[Window]:
+    """Return the windows of what has changed since the day ended, among the orders before it.
+
+    Such an order may have had a refund just before midnight, which its day would otherwise lack.
+    """
+    changed = Window(updated_since=end, updated_before=now + source.resolution)
+    if source.filters_created and not source.settings.window.one_at_a_time:
+        changed = replace(changed, created_before=start)
+    return [changed] if source.filters_updated else []
+
+
 def check_window(source: Source, window: Window, page: Page) -> None:
     """An API that misreads the window would otherwise lose the day's edges silently."""
     just_now = page.fetched_at - timedelta(minutes=5)
@@ -34,30 +46,39 @@ def check_window(source: Source, window: Window, page: Page) -> None:
             if moment is None or moment > just_now:  # unusable, or edited as it was served
                 continue
             if since and moment < since - source.slack(since):
-                if name == "placed" or not _is_merely_stale(source, since - moment, page):
-                    raise _outside(name, moment, since - moment)
+                if name == "placed" or not _is_merely_stale(source, since - moment):
+                    raise _outside(source, name, moment, since - moment)
             elif before and moment > before + source.slack(before):
-                raise _outside(name, moment, moment - before)
+                raise _outside(source, name, moment, moment - before)
 
 
-def _is_merely_stale(source: Source, off: timedelta, page: Page) -> bool:
+def _is_merely_stale(source: Source, off: timedelta) -> bool:
     """Some changes list an order, yet leave its own time alone. Then the filter still works."""
-    if source.misreads_zones and off < WIDEST_ZONE:
-        return False
+    return not (source.misreads_zones and off < WIDEST_ZONE) and _heeds_change_time(source)
+
+
+def _heeds_change_time(source: Source) -> bool:
+    """Ask for the changes of a day in the future, of which there can be none."""
     if source.heeds_its_filter is None:
-        since = page.fetched_at.replace(microsecond=0) + timedelta(days=30)
+        since = utc_now().replace(microsecond=0) + timedelta(days=30)
         nothing = Window(updated_since=since, updated_before=since + timedelta(days=1))
         source.heeds_its_filter = not next(source.pages(nothing)).ids
     return source.heeds_its_filter
 
 
-def _outside(name: str, moment: datetime, off: timedelta) -> Problem:
-    cause = (
-        "it seems to read the window in another zone; check source.window.timezone "
-        "and source.timezone"
-        if off < WIDEST_ZONE
-        else "it seems to ignore the window; check the names under source.window"
-    )
+def _outside(source: Source, name: str, moment: datetime, off: timedelta) -> Problem:
+    if name == "changed" and not _heeds_change_time(source):
+        cause = (
+            "it ignores the filter on change time; check the names under source.window, or set "
+            'updated_since and updated_before there to ""'
+        )
+    elif off < WIDEST_ZONE:
+        cause = (
+            "it seems to read the window in another zone; check source.window.timezone "
+            "and source.timezone"
+        )
+    else:
+        cause = "it seems to ignore the window; check the names under source.window"
     return Problem(
         Cause.SETUP,
         f"the source sent an order {name} at {moment.isoformat()}, "

@@ -6,6 +6,7 @@ from datetime import date
 from functools import partial
 
 from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.schema import POSTPONED
 from orders_pipeline.steps import raw
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.gate import amounts, dbt_tests, failures
@@ -45,9 +46,16 @@ def _judge(context: Context, wanted: list[str], db: Session) -> Outcome:
     severities = own_severities(context.settings) | test_severities
     accepted = Accepted(db)
     vanished, of_amounts = amounts.check(db, ids)
-    unknown = _set_aside_unknown(context, db, ids, vanished, accepted)
     for batch_id, finding in of_amounts:
         findings[batch_id].append(finding)
+    unknown = [row for row in vanished if accepted.action(row) != KEPT]
+    failing = [(row["_batch_id"], row["order_id"]) for row in unknown] + [
+        (batch_id, finding.order_id)
+        for batch_id, found in findings.items()
+        for finding in found
+        if finding.order_id and severities[finding.check] == "error"
+    ]
+    set_aside = _set_aside(context, db, ids, [*unknown, *_postponed(db, failing)])
     overrides = Overrides(db, ids, accepted.has_any)
     earlier = EarlierBatches(context.settings, db, ids, accepted)
 
@@ -55,7 +63,7 @@ def _judge(context: Context, wanted: list[str], db: Session) -> Outcome:
     for batch in batches:
         batch_id, day = batch["_batch_id"], batch["batch_day"]
         standing = defaultdict(list)
-        usable = (f for f in findings[batch_id] if (batch_id, f.order_id) not in unknown)
+        usable = (f for f in findings[batch_id] if (batch_id, f.order_id) not in set_aside)
         for finding in (*earlier.findings(batch), *usable):
             excuse = overrides.excuse(batch_id, finding)
             audit.append(failures.row(batch_id, finding, excuse or severities[finding.check]))
@@ -84,13 +92,34 @@ def _judge(context: Context, wanted: list[str], db: Session) -> Outcome:
     return outcome
 
 
-def _set_aside_unknown(
-    context: Context, db: Session, ids: list[str], vanished: list[Row], accepted: Accepted
+def _postponed(db: Session, failing: list[tuple[str, str]]) -> list[Row]:
+    """Of these orders of batches, find the older ones that changed only after the batch's day.
+
+    They cannot block that day. The batch of the day on which they changed judges them.
+    """
+    if not failing:
+        return []
+    rows = db.rows(
+        """select orders._batch_id, _record, _ingested_at, order_id, updated_at, order_day,
+            currency, {reason} as reason
+        from {staging}.int_orders_dedup as orders
+        join (select _batch_id, batch_day from {ops}.batches) as batches using (_batch_id)
+        where orders._batch_id in {ids} and order_day < batch_day and {changed_on} > batch_day""",
+        ids={batch_id for batch_id, _ in failing},
+        reason=f"{POSTPONED}it fails a check, and was changed after the day",
+        changed_on=db.local_day("updated_at"),
+    )
+    wanted = set(failing)
+    return [row for row in rows if (row["_batch_id"], row["order_id"]) in wanted]
+
+
+def _set_aside(
+    context: Context, db: Session, ids: list[str], rows: list[Row]
 ) -> set[tuple[str, str]]:
-    """Returns the batch and order of each. What the other checks make of them does not count."""
+    """Quarantine these records, each for its last reason. Return their batches and ids."""
     forget_set_aside(db, ids)
-    rows = [row for row in vanished if accepted.action(row) != KEPT]
-    db.insert(context.tables.quarantine, [row | context.stamp() for row in rows])
+    by_record = {(row["_batch_id"], row["_record"]): row | context.stamp() for row in rows}
+    db.insert(context.tables.quarantine, list(by_record.values()))
     return {(row["_batch_id"], row["order_id"]) for row in rows}
 
 

@@ -45,12 +45,12 @@ def check(db: Session, ids: list[str]) -> tuple[list[Row], list[tuple[str, Findi
 
 
 def _vanished(db: Session, incomplete: Sql) -> list[Row]:
-    """Versions that lack an amount which their order had.
+    """Find the versions that lack an amount, or a term of one, which their order had.
 
     A part of the total is not missed if the rest still adds up.
     """
     was_there = " ".join(
-        f"when given._absent like '%{name}%' and was.{name} <> 0 "
+        f"when given._absent like '%{name}%' and abs(was.{name}) > abs(given.{name}) "
         + ("" if name == "refunded" else "and not given._adds_up ")
         + f"then '{name} was ' || cast(was.{name} as varchar(32))"
         for name in OPTIONAL_AMOUNTS

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
-from orders_pipeline.schema import OVERRIDDEN, UNKNOWN
+from orders_pipeline.schema import OVERRIDDEN, SET_ASIDE_LATER
 from orders_pipeline.steps.gate.findings import Finding
-from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import Row
 from orders_pipeline.warehouse.contents import staged_contents
 
@@ -86,12 +86,10 @@ def _holds(override: Row, content: str) -> bool:
     )
 
 
-def forget_set_aside(db: Session, ids: list[str]) -> None:
-    """Before these batches are judged again."""
-    db.run(
-        """delete from {ops}.quarantine where _batch_id in {ids}
-        and (reason like {overridden} or reason like {unknown})""",
-        ids=ids,
-        overridden=f"{OVERRIDDEN}%",
-        unknown=f"{UNKNOWN}%",
-    )
+def forget_set_aside(
+    db: Session, ids: list[str], reasons: tuple[str, ...] = SET_ASIDE_LATER
+) -> None:
+    """Take out of quarantine what was usable when staged, before these batches are judged again."""
+    alike = " or ".join(db.sql("reason like {start}", start=f"{reason}%") for reason in reasons)
+    query = "delete from {ops}.quarantine where _batch_id in {ids} and ({alike})"
+    db.run(query, ids=ids, alike=Sql(alike))

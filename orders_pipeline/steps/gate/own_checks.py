@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
-from orders_pipeline import schema
+from orders_pipeline import rules, schema
 from orders_pipeline.health.volume import judge
 from orders_pipeline.lake.batches import is_history
 from orders_pipeline.settings import Settings
@@ -14,7 +14,7 @@ from orders_pipeline.sources.mapping import Mapper
 from orders_pipeline.steps.gate.findings import Finding
 from orders_pipeline.steps.gate.overrides import SHARE, UNUSABLE, Accepted
 from orders_pipeline.steps.stage.chunks import group_of
-from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import Row
 
 QUARANTINE_SHARE = 0.01
@@ -84,7 +84,8 @@ class EarlierBatches:
             )
         )
         self._unusable = defaultdict(list)
-        for row in db.rows("select * from {ops}.quarantine where _batch_id in {ids}", ids=ids):
+        query = "select * from {ops}.quarantine where _batch_id in {ids} and {is_a_version}"
+        for row in db.rows(query, ids=ids, is_a_version=Sql(rules.is_a_version())):
             self._unusable[row["_batch_id"]].append(row)
 
     def passed(self, batch: Row) -> None:

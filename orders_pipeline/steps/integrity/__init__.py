@@ -9,7 +9,7 @@ from datetime import date
 from orders_pipeline.days import describe
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import Lake
-from orders_pipeline.steps.integrity import ownership, records
+from orders_pipeline.steps.integrity import erased, ownership, records
 from orders_pipeline.warehouse import Session, Warehouse, totals
 from orders_pipeline.warehouse.meta import QUARANTINE_COUNTS, QUARANTINED, RESTORING
 from orders_pipeline.warehouse.setup import Place, Survey, prepare, survey
@@ -23,15 +23,18 @@ def make_ready(warehouse: Warehouse, lake: Lake, models: Iterable[Place]) -> Non
     with warehouse.reading() as db:
         found = survey(warehouse, db)
         ownership.refuse_strangers(warehouse.settings, lake, found.meta)
-        entered = records.in_ledger(db) if found.is_current and not found.lost else None
+        ownership.refuse_other_warehouse(warehouse, db, lake, found)
+        entered = records.in_ledger(db) if found.has_digests and not found.lost else None
         if faults := damage(db, found, recorded, entered):
             raise Problem(Cause.DAMAGE, "; ".join(faults))
         is_settled = found.is_current and ownership.is_claimed(lake, found.meta)
         is_behind = not is_settled or entered != recorded
+        is_behind |= not erased.is_in_step(warehouse.settings, lake, found.meta)
     prepare(warehouse, models, known=found)
     if is_behind:
         with warehouse.writing() as db:
-            ownership.claim(warehouse.settings, lake, db)
+            ownership.claim(warehouse, lake, db)
+            erased.bring_in_step(warehouse.settings, db, lake)
             records.copy_to_lake(db, lake, recorded)
 
 
@@ -66,7 +69,7 @@ def damage(
         return [f"gone from the warehouse: {', '.join(found.lost)}"]
     if RESTORING in found.meta:
         return ["a restore has not finished"]
-    if not found.is_current:
+    if not found.has_digests:
         older = f"the lake records {len(recorded.loads):,} loads that are newer than the warehouse"
         return [older] if recorded.loads else []
     faults = records.lacking(recorded, entered or records.in_ledger(db))

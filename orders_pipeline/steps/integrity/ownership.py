@@ -1,4 +1,4 @@
-"""A warehouse belongs to one source and one lake, and a lake to one source."""
+"""A warehouse belongs to one source and one lake, and a lake to one source and one warehouse."""
 
 from collections.abc import Mapping
 from datetime import UTC
@@ -6,13 +6,21 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from uuid import uuid4
 
+from msgspec.structs import replace
+
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import Lake, ledger
 from orders_pipeline.lake.ledger import Owner
 from orders_pipeline.settings import Settings
-from orders_pipeline.warehouse import Session
+from orders_pipeline.warehouse import Session, Warehouse
 from orders_pipeline.warehouse.meta import LAKE, LAKE_ID, SOURCE, read_meta, set_meta
+from orders_pipeline.warehouse.setup import Survey
+from orders_pipeline.warehouse.tables import LOADS
 
+REBIND = (
+    "give this warehouse a lake of its own, or if it is to take the other's place, run "
+    "`orders rebind --reason R`"
+)
 ONLY_HISTORY = "a history with no API"
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -63,31 +71,66 @@ def refuse_other_lake(settings: Settings, lake: Lake, meta: Mapping[str, str]) -
         )
 
 
+def refuse_other_warehouse(
+    warehouse: Warehouse, db: Session | None, lake: Lake, found: Survey | None
+) -> None:
+    """Refuse a lake that another warehouse writes to. With no session, go by its address."""
+    owner, location = owner_of(lake), warehouse.location(lake)
+    if owner and owner.warehouse:
+        if owner.warehouse != location:
+            belongs = f"this lake belongs to the warehouse at {owner.warehouse}, not {location}"
+            raise Problem(Cause.OWNER, f"{belongs}; {REBIND}")
+    elif db and found and not _has_the_lakes_loads(db, lake, found):
+        belongs = "this lake has days that the warehouse lacks, and does not say whose it is"
+        raise Problem(Cause.OWNER, f"{belongs}; {REBIND}")
+
+
+def _has_the_lakes_loads(db: Session, lake: Lake, found: Survey) -> bool:
+    """A lake of format 1 has no record of its loads, but its exports show that there were some."""
+    has_ledger = "_batch_id" not in found.absent.get(LOADS, ())
+    entered = set(db.column("select _batch_id from {ops}.loads")) if has_ledger else set()
+    if recorded := {batch_id for batch_id, _ in ledger.load_keys(lake)}:
+        return recorded <= entered
+    return bool(entered) or not lake.keys("exports")
+
+
 def is_claimed(lake: Lake, meta: Mapping[str, str]) -> bool:
-    return LAKE_ID in meta and owner_of(lake) is not None
+    owner = owner_of(lake)
+    return LAKE_ID in meta and bool(owner and owner.warehouse)
 
 
-def claim_lake(settings: Settings, lake: Lake, lake_id: str | None = None) -> Owner:
-    """Of two first runs, the one that writes first has the lake."""
+def claim_new_lake(warehouse: Warehouse, lake: Lake, lake_id: str | None = None) -> Owner:
+    """Give a lake that has no owner to this warehouse. Of two first runs, the first has it."""
     if not owner_of(lake):
-        lake.create(ledger.OWNER, ledger.encode(Owner(lake_id or uuid4().hex, source_of(settings))))
+        source, location = source_of(warehouse.settings), warehouse.location(lake)
+        lake.create(ledger.OWNER, ledger.encode(Owner(lake_id or uuid4().hex, source, location)))
+    refuse_other_warehouse(warehouse, None, lake, None)
     owner = owner_of(lake)
     assert owner
     return owner
 
 
-def claim(settings: Settings, lake: Lake, db: Session) -> None:
-    """For what is new, or was stored by a release that knew no owners."""
-    meta = read_meta(db)
-    refuse_strangers(settings, lake, meta)
-    owner = claim_lake(settings, lake, meta.get(LAKE_ID))
+def claim(warehouse: Warehouse, lake: Lake, db: Session) -> None:
+    """Bind what is new, or was stored by an earlier release, for the source of the settings."""
+    meta = adopt(warehouse, lake, db)
+    refuse_strangers(warehouse.settings, lake, read_meta(db))  # another's run may have come first
     if LAKE_ID in meta:
         return
-    bind(settings, lake, db, owner)
     stamps = """select max(extracted_at) from {ops}.batches
         union all select max(began_at) from {ops}.loads"""
     if latest := max(filter(None, db.column(stamps)), default=None):
         ledger.note_stamp(lake, latest.replace(tzinfo=UTC))
+
+
+def adopt(warehouse: Warehouse, lake: Lake, db: Session) -> Mapping[str, str]:
+    """Have each of the two name the other, if it does not yet. Return `ops.meta` as it was."""
+    meta = read_meta(db)
+    owner = claim_new_lake(warehouse, lake, meta.get(LAKE_ID))
+    if not owner.warehouse:
+        ledger.write(lake, {ledger.OWNER: replace(owner, warehouse=warehouse.location(lake))})
+    if LAKE_ID not in meta:
+        bind(warehouse.settings, lake, db, owner)
+    return meta
 
 
 def bind(settings: Settings, lake: Lake, db: Session, owner: Owner) -> None:

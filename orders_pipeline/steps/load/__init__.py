@@ -1,8 +1,8 @@
 """Publish batches that passed the gate: facts, dimensions and ledger in one transaction.
 
-`plan` decides where every order goes, `guards` refuse a plan that cannot be right, `write`
-carries it out, and `record` enters it in the ledger. The lake's record follows the commit.
-Their SQL is in `sql/`.
+`identity` sets aside a record whose id another order has, `plan` decides where every order goes,
+`guards` refuse a plan that cannot be right, `write` carries it out, and `record` enters it in the
+ledger. The lake's record follows the commit. Their SQL is in `sql/`.
 """
 
 from contextlib import suppress
@@ -10,12 +10,13 @@ from datetime import date
 from functools import partial
 
 from orders_pipeline.errors import Problem
+from orders_pipeline.lake.batches import is_history
 from orders_pipeline.lake.ledger import Load
 from orders_pipeline.step_names import StepName
 from orders_pipeline.steps import integrity, ledger, raw
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.integrity import records
-from orders_pipeline.steps.load import guards, record, restatements, write
+from orders_pipeline.steps.load import guards, identity, record, restatements, write
 from orders_pipeline.steps.load.plan import Plan, accounts, for_new_batches
 from orders_pipeline.steps.outcome import Outcome, out_of_order
 from orders_pipeline.warehouse import Session, totals
@@ -67,14 +68,14 @@ def _publish(
     outcome, stamp = Outcome(), context.stamp()
     standing = ledger.Standing.read(db, context.run_id)
     passed = _passed_batches(db, batch_ids, standing.lost, outcome)
-    plan, batches = _acceptable_plan(context, db, passed, standing.lost, stamp, outcome)
+    plan, batches = _acceptable_plan(context, db, passed, standing, stamp, outcome)
     if not plan:
         return outcome, []
     before = integrity.refuse_damaged_days(context.tables, db, plan.written_days - plan.replaced)
     published = standing.published
     was = restatements.figures(db, plan, published, "{ops}.published_quarantine")
     write.facts(context.tables, db, plan)
-    write.dimensions(context.tables, db, plan.ids, stamp)
+    write.dimensions(context.tables, db, plan, stamp)
     write.forget_parted_customers(context.tables, db, plan)
     after = totals.measure(db, context.tables, plan.written_days)
     guards.refuse_wrong_counts(plan, before, after)
@@ -117,14 +118,23 @@ def _refusal(batch: Row | None) -> Problem:
 
 
 def _acceptable_plan(
-    context: Context, db: Session, batches: list[Row], lost: set[date], stamp: Row, outcome: Outcome
+    context: Context,
+    db: Session,
+    batches: list[Row],
+    standing: ledger.Standing,
+    stamp: Row,
+    outcome: Outcome,
 ) -> tuple[Plan | None, list[Row]]:
     """A refused batch changes what the others meet, so they are planned again without it.
 
     A repair, or the new fetch of a lost day, does not build on damage: it takes its place.
     """
+    lost = standing.lost
     replaced = lost | _days_to_repair(context, db, batches)
     while batches:
+        ids = [batch["_batch_id"] for batch in batches]
+        if standing.has_history or any(map(is_history, ids)):
+            identity.set_aside_same_ids(context.tables, db, ids, stamp)
         plan = for_new_batches(context.tables, db, batches, replaced, lost, stamp)
         counted = accounts(db, plan)
         batches = [batch | counted[batch["_batch_id"]] for batch in batches]

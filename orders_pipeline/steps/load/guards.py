@@ -6,6 +6,7 @@ from datetime import date
 
 from orders_pipeline import rules, schema
 from orders_pipeline.errors import Cause, Problem
+from orders_pipeline.lake import batches as lake_batches
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
 from orders_pipeline.steps.gate import failures
@@ -23,8 +24,9 @@ def refusals(context: Context, db: Session, plan: Plan, batches: list[Row]) -> O
     if unaccounted := _unaccounted(batches):
         return Outcome(failed=unaccounted)
     outcome = Outcome()
-    for batch in batches if plan.replaced or any(m.is_deletion for m in plan.moves) else ():
-        _refuse_mass_deletion(context, db, batch, batch["batch_day"] in plan.replaced, outcome)
+    replaced = plan.replaced | plan.renamed_days
+    for batch in batches if replaced or any(m.is_deletion for m in plan.moves) else ():
+        _refuse_mass_deletion(context, db, batch, batch["batch_day"] in replaced, outcome)
     return outcome
 
 
@@ -50,12 +52,19 @@ def _refuse_mass_deletion(
     batch_id, day = batch["_batch_id"], batch["batch_day"]
     where = {"id": batch_id, "day": day, "check": DELETIONS}
     ((going, before, listed, waived),) = db.tuples(statement("deletions"), **where)
-    if is_replaced:  # its rows are damaged, so the ledger's count stands in for them
+    is_out_of_reach = going and not waived and _are_older_than_all_listed(context, db, where)
+    if is_replaced:  # its rows are damaged or renamed, so the ledger's count stands in for them
         before = db.value("select orders from {ops}.days where order_day = {day}", day=day) or 0
         going = max(0, before - listed)
-    if not going or waived or (listed and not rules.is_mass_deletion(going, before)):
+    is_believable = listed and not is_out_of_reach and not rules.is_mass_deletion(going, before)
+    if not going or waived or is_believable:
         return
     summary = f"the source no longer lists {going:,} of the day's {before:,} orders"
+    if is_out_of_reach:
+        summary += (
+            ", and none that is older. If it keeps only recent days, set source.reach_days; "
+            "if they were deleted, use `override --delete`"
+        )
     reason = f"{DELETIONS}: {summary}"
     if is_replaced:
         row = failures.row(batch_id, Finding(DELETIONS, summary), "error")
@@ -66,6 +75,12 @@ def _refuse_mass_deletion(
     outcome.failed[day] = ledger.blocked_problem(reason)
     outcome.checks.append(CheckResult(DELETIONS, day, False, "error", summary, orders=orders))
     failures.note_stale_days(db, [batch], outcome)
+
+
+def _are_older_than_all_listed(context: Context, db: Session, where: Row) -> bool:
+    """Decide whether any of the missing orders may only be out of the source's reach."""
+    staged = lake_batches.read_staged(context.lake, where["id"])
+    return bool(staged and staged.raw.is_oldest and db.value(statement("missing_oldest"), **where))
 
 
 def refuse_wrong_counts(

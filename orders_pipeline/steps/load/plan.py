@@ -10,8 +10,9 @@ from datetime import date, datetime
 from pathlib import Path
 
 from orders_pipeline import rules
-from orders_pipeline.schema import DELETED
+from orders_pipeline.schema import DELETED, NOT_IN_HISTORY, SAME_ID
 from orders_pipeline.steps import ledger
+from orders_pipeline.steps.gate.overrides import KEPT
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import Row, names
 from orders_pipeline.warehouse.tables import Tables
@@ -30,6 +31,42 @@ def outranks(db: Session) -> Sql:
         for s in ("usable", "unusable")
     }
     return db.sql(statement("outranks"), **sides)
+
+
+def histories(db: Session) -> Sql:
+    return db.sql(statement("histories"), from_history=FROM_HISTORY)
+
+
+def vouched_for(db: Session) -> Sql:
+    """Return a query for the orders whose identity an override has settled, for all versions."""
+    return db.sql(
+        """select order_id from {ops}.overrides where action = {kept} and order_id is not null
+        and (content like {same_id} or content like {not_in_history})""",
+        kept=KEPT,
+        same_id=f"{SAME_ID}%",
+        not_in_history=f"{NOT_IN_HISTORY}%",
+    )
+
+
+def not_in_history(db: Session, only_from_api: str) -> Sql:
+    return db.sql(
+        statement("not_in_history"),
+        from_history=FROM_HISTORY,
+        vouched_for=vouched_for(db),
+        only_from_api=Sql(only_from_api),
+    )
+
+
+@dataclass(frozen=True)
+class Staged:
+    """The relations that have the arriving orders, one per order and batch, and their lines."""
+
+    orders: Sql
+    lines: Sql
+
+    @classmethod
+    def by_dbt(cls, db: Session) -> "Staged":
+        return cls(db.sql("{staging}.int_orders_dedup"), db.sql("{staging}.int_order_lines_dedup"))
 
 
 @dataclass(frozen=True)
@@ -55,10 +92,15 @@ class Plan:
     """A summary. The plan itself is the temporary table `load_plan`, one row per order."""
 
     ids: list[str]  # the batches whose versions arrive
+    staged: Staged
     days: set[date]  # those that the load is for
     replaced: set[date]  # damaged days, whose stored rows do not count
     lost: set[date]  # damaged days that stay so
     moves: list[Move]
+
+    @property
+    def renamed_days(self) -> set[date]:
+        return {move.order_day for move in self.moves if move.goes_to == "renamed"}
 
     @property
     def written_days(self) -> set[date]:
@@ -79,13 +121,26 @@ def _note_published(tables: Tables, db: Session, ids: list[str], stamp: Row) -> 
     db.temp("load_published", statement("published"), ids=ids, **stamp)
     db.temp("load_listings", statement("listings"), from_history=FROM_HISTORY)
     db.temp(
-        "load_unusable", statement("unusable"), ids=ids, columns=names(tables.quarantine.columns)
+        "load_unusable",
+        statement("unusable"),
+        ids=ids,
+        columns=names(tables.quarantine.columns),
+        is_a_version=Sql(rules.is_a_version()),
     )
 
 
-def note_arriving(db: Session, ids: list[str], days: Collection[date] | None = None) -> None:
+def note_arriving(
+    db: Session, staged: Staged, ids: list[str], days: Collection[date] | None = None
+) -> None:
     is_wanted = Sql("true") if days is None else db.sql("order_day in {days}", days=set(days))
-    db.temp("load_arriving", statement("arriving"), ids=ids, is_wanted=is_wanted, deleted=DELETED)
+    db.temp(
+        "load_arriving",
+        statement("arriving"),
+        staged_orders=staged.orders,
+        ids=ids,
+        is_wanted=is_wanted,
+        deleted=DELETED,
+    )
 
 
 def for_new_batches(
@@ -98,20 +153,23 @@ def for_new_batches(
 ) -> Plan:
     ids, days = [b["_batch_id"] for b in batches], {b["batch_day"] for b in batches}
     _note_published(tables, db, ids, stamp)
-    note_arriving(db, ids)
-    return _plan(tables, db, ids, ids, days, replaced & days, lost)
+    note_arriving(db, staged := Staged.by_dbt(db), ids)
+    return _plan(tables, db, staged, ids, ids, days, replaced & days, lost)
 
 
-def for_replay(tables: Tables, db: Session, ids: list[str], days: set[date], stamp: Row) -> Plan:
+def for_replay(
+    tables: Tables, db: Session, staged: Staged, ids: list[str], days: set[date], stamp: Row
+) -> Plan:
     """Rebuild these days from batches that are already published."""
     _note_published(tables, db, [], stamp)
-    note_arriving(db, ids, days)
-    return _plan(tables, db, ids, [], days, days, ledger.lost_days(db))
+    note_arriving(db, staged, ids, days)
+    return _plan(tables, db, staged, ids, [], days, days, ledger.lost_days(db))
 
 
 def _plan(
     tables: Tables,
     db: Session,
+    staged: Staged,
     ids: list[str],
     new: list[str],
     days: set[date],
@@ -146,8 +204,12 @@ def _plan(
         outranks=outranks(db),
         from_history=FROM_HISTORY,
         never=NEVER,
+        histories=histories(db),
+        not_in_history=not_in_history(db, "only_from_api"),
     )
-    return Plan(ids, days, replaced, lost, [Move(*row) for row in db.tuples(statement("moves"))])
+    return Plan(
+        ids, staged, days, replaced, lost, [Move(*row) for row in db.tuples(statement("moves"))]
+    )
 
 
 def accounts(db: Session, plan: Plan) -> dict[str, dict[str, int]]:

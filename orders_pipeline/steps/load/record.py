@@ -7,7 +7,7 @@ from datetime import date
 
 from orders_pipeline.steps import ledger
 from orders_pipeline.steps.context import Context
-from orders_pipeline.steps.load import restatements, unresolved
+from orders_pipeline.steps.load import corrections, restatements, unresolved
 from orders_pipeline.steps.load.plan import Plan
 from orders_pipeline.steps.outcome import Outcome
 from orders_pipeline.warehouse import Session, totals
@@ -31,6 +31,7 @@ def enter(
     outcome, loads = Outcome(restatements=restated), []
     sequence, order_days = ledger.next_sequence(db), _order_days(db)
     catalogue = db.value("select max(_batch_id) from {raw}.products")
+    corrected = corrections.keep(context, db, plan.ids)
     for batch in batches:
         day, listed = batch["batch_day"], order_days[batch["_batch_id"]]
         deleted = sum(m.orders for m in plan.moves if m.is_deletion and m.order_day == day)
@@ -40,6 +41,7 @@ def enter(
             "load_seq": sequence,
             "order_days": json.dumps(listed) if len(listed) <= MOST_DAYS_LISTED else None,
             "catalogue": catalogue,
+            "corrections": corrected.get(batch["_batch_id"], ""),
         }
         loads.append(load | stamp)
         counts = {n: load[n] for n in ("published", "superseded", "quarantined", "deleted")}
@@ -58,8 +60,9 @@ def enter(
     db.run("update {ops}.batches set load_error = null where _batch_id in {ids}", ids=plan.ids)
     totals.record(db, {day: now[day] for day in plan.written_days}, sequence)
 
-    changed, has_any = unresolved.refresh(context.tables, db)
-    recounted, waiting = changed - plan.lost, ledger.unresolved_days(db) if has_any else {}
+    changed, left = unresolved.refresh(context.tables, db)
+    recounted, waiting = changed - plan.lost, ledger.unresolved_days(db) if left else {}
+    outcome.unresolved_advice = unresolved.advice(left)
     if waiting or recounted:
         outcome.unresolved = waiting
     ledger.touch(db, plan.touched_days | recounted, sequence, stamp)

@@ -11,9 +11,13 @@ from orders_pipeline.money import with_currency
 from orders_pipeline.steps.load.plan import Plan, statement
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import Row
+from orders_pipeline.warehouse.tables import RESTATEMENTS
 
 Figures = dict[tuple[date, str], tuple[Any, ...]]  # by day and currency
-CHANGES = ("orders_change", "net_change", "total_sales_change")
+CHANGES = [column.name for column in RESTATEMENTS.columns if column.name.endswith("_change")]
+OF_CHANGES = Sql("""order_day, adjustment_day, currency, charged, charged_subtotal,
+    charged_discount, charged_tax, charged_shipping,
+    refunded, returns, refunded_tax, refunded_shipping""")
 DAYS_NAMED = 20
 
 
@@ -32,7 +36,10 @@ def figures(db: Session, plan: Plan, published: set[date], unusable: str) -> Fig
         republished=days & published,
         unpublished=days - published,
         unusable=db.sql(unusable),
+        of_changes=OF_CHANGES,
         is_sale=Sql(rules.IS_SALE),
+        is_purchase=Sql(rules.IS_PURCHASE),
+        is_a_version=Sql(rules.is_a_version()),
     )
     return {(day, currency): tuple(sums) for day, currency, *sums in rows}
 
@@ -48,16 +55,18 @@ def between(before: Figures, after: Figures) -> list[Row]:
 
 
 def by_day(rows: list[Row]) -> dict[date, str]:
+    """Say by how much each day has changed. The parts are named only if the sums are the same."""
     said: dict[date, list[str]] = defaultdict(list)
     for row in rows:
+        changes = {name.removesuffix("_change"): row[name] for name in CHANGES if row[name]}
+        orders = changes.pop("orders", 0)
+        sums = {name: changes[name] for name in ("net", "total_sales") if name in changes}
         said[row["order_day"]] += [
-            f"{name} {with_currency(amount, row['currency'], '+')}"
-            for name, amount in (
-                ("net", row["net_change"]),
-                ("total sales", row["total_sales_change"]),
-            )
-            if amount
-        ] + [f"orders {row['orders_change']:+,}"] * bool(row["orders_change"])
+            f"{name.replace('_', ' ')} {with_currency(amount, row['currency'], '+')}"
+            for name, amount in (sums or changes).items()
+        ]
+        if orders:
+            said[row["order_day"]].append(f"orders {orders:+,}")
     return {day: ", ".join(parts) for day, parts in said.items()}
 
 

@@ -5,6 +5,7 @@ and its winning version is then put on the shelf where it belongs.
 """
 
 from orders_pipeline import rules, schema
+from orders_pipeline.steps import ledger
 from orders_pipeline.steps.load.plan import Move, Plan, statement
 from orders_pipeline.warehouse import Session, Sql, adjustments
 from orders_pipeline.warehouse.base import Row, names, quote
@@ -20,13 +21,13 @@ def facts(tables: Tables, db: Session, plan: Plan) -> None:
     changes = [move for move in plan.moves if move.changed]
     for shelf in tables.shelves:
         _take_off(db, shelf, [move for move in changes if move.was_on == shelf.name])
-    db.temp("load_adjusted", statement("adjusted"), ids=plan.ids)
+    db.temp("load_adjusted", statement("adjusted"), staged_orders=plan.staged.orders, ids=plan.ids)
     adjusted = db.column("select distinct goes_to from load_adjusted")
     for shelf in tables.shelves:
         for origin in sorted({move.comes_from for move in changes if move.goes_to == shelf.name}):
             if origin == "arriving":
                 with db.joining_as_written():
-                    _put_on_arriving(tables, db, shelf, plan.ids, shelf.name in adjusted)
+                    _put_on_arriving(tables, db, shelf, plan, shelf.name in adjusted)
             else:
                 _put_on_kept(tables, db, shelf, origin)
     for table in (tables.orders, tables.lines):
@@ -64,11 +65,19 @@ def _put_on_kept(tables: Tables, db: Session, shelf: Shelf, origin: str) -> None
 
 
 def _put_on_arriving(
-    tables: Tables, db: Session, shelf: Shelf, ids: list[str], has_adjustments: bool
+    tables: Tables, db: Session, shelf: Shelf, plan: Plan, has_adjustments: bool
 ) -> None:
+    ids, lines = plan.ids, plan.staged.lines
     fields = {part: names(columns, "version.") for part, columns in tables.fields.items()}
-    _insert(db, "arriving_orders", shelf, shelf.orders, fields=fields["orders"], ids=ids)
-    lines = db.sql("{staging}.int_order_lines_dedup")
+    _insert(
+        db,
+        "arriving_orders",
+        shelf,
+        shelf.orders,
+        fields=fields["orders"],
+        ids=ids,
+        staged_orders=plan.staged.orders,
+    )
     given = _line_fields(tables, db, lines)
     _insert(db, "arriving_lines", shelf, shelf.lines, fields=given, arriving=lines, ids=ids)
     if has_adjustments:
@@ -87,7 +96,7 @@ def _put_on_arriving(
 
 def _line_fields(tables: Tables, db: Session, model: Sql) -> Sql:
     """A project's own staging model may list its columns, and leave the details out."""
-    present = db.columns_of(db.sql("select * from {model}", model=model))
+    present = db.columns_of(db.sql("select * from {model} as model", model=model))
     return Sql(
         ", ".join(
             "null"
@@ -98,18 +107,31 @@ def _line_fields(tables: Tables, db: Session, model: Sql) -> Sql:
     )
 
 
-def dimensions(tables: Tables, db: Session, ids: list[str], stamp: Row) -> None:
+def dimensions(tables: Tables, db: Session, plan: Plan, stamp: Row) -> None:
     shared = {"newest_first": Sql(rules.NEWEST_FIRST), "product_key": Sql(rules.PRODUCT_KEY)}
     products = "products" if tables.has_catalogue else "products_sold"
+    if plan.renamed_days:
+        db.run(
+            f"delete from {{marts}}.dim_products where _batch_id in ({ledger.RENAMED_BATCHES})",
+            loads=Sql("load_published"),
+        )
     for table, members in ((tables.customers, "customers"), (tables.products, products)):
-        db.temp("load_members", statement(members), ids=ids, **shared)
+        db.temp(
+            "load_members",
+            statement(members),
+            ids=plan.ids,
+            staged_orders=plan.staged.orders,
+            **shared,
+        )
         _replace_members(db, table, stamp)
     note_count(db, PRODUCTS, "select count(*) from {marts}.dim_products")
 
 
 def forget_parted_customers(tables: Tables, db: Session, plan: Plan) -> None:
     has_versions = len(plan.ids) > 1 or any(move.was_on for move in plan.moves)
-    if has_versions and (parted := db.column(statement("parted_customers"), ids=plan.ids)):
+    if plan.renamed_days:
+        forget_customers(tables, db, Sql("true"))
+    elif has_versions and (parted := db.column(statement("parted_customers"), ids=plan.ids)):
         forget_customers(tables, db, db.sql("customer_id in {ids}", ids=parted))
 
 

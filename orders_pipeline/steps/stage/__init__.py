@@ -5,9 +5,10 @@ The `mappers` give columns of text, `chunks` gathers them, and `typing` has Duck
 that met a problem there.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 from orders_pipeline import progress
 from orders_pipeline.errors import Problem
@@ -20,6 +21,8 @@ from orders_pipeline.steps.outcome import Outcome
 from orders_pipeline.steps.stage.stager import Staged, open_stager
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import quote
+
+FieldMaps = Mapping[str, dict[str, Any] | None]  # by batch id
 
 
 def stage(context: Context, days: list[date]) -> Outcome:
@@ -55,16 +58,20 @@ def _staged_ahead(context: Context, batch_id: str) -> StagedBatch | None:
     return batch if batch and batch.staged_by == context.run_id else None
 
 
-def stage_batches(context: Context, ids: Sequence[str], whole_batches: bool = False) -> Staged:
+def stage_batches(
+    context: Context, ids: Sequence[str], whole_batches: bool = False, maps: FieldMaps | None = None
+) -> Staged:
+    """Stage these batches by today's map. With `maps`, go by those, or else by each batch's own."""
     raws, unreadable = [], Staged()
     for batch_id in ids:
         try:
-            raws.append(batches.read_raw(context.lake, batch_id))
+            raws.append(raw := batches.read_raw(context.lake, batch_id))
+            raw.field_map = (maps or {}).get(batch_id) or raw.field_map
         except Problem as problem:
             unreadable[batch_id] = problem
     if not raws:
         return unreadable
-    with open_stager(context, whole_batches) as stager:
+    with open_stager(context, whole_batches, by_own_map=maps is not None) as stager:
         offers = [stager.offer(raw, part) for raw in raws for part in raw.parts]
         with progress.bar("stage", len(offers), "files") as bar:
             for offer in offers:

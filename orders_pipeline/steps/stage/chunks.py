@@ -10,6 +10,7 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orders_pipeline.lake.batches import Part
 from orders_pipeline.sources.columnar import Columnar
 from orders_pipeline.sources.mapping import Keys
 
@@ -42,7 +43,7 @@ class Gatherer:
         self._scopes: dict[Scope, int] = {}
         self._pages: dict[str, list[pa.RecordBatch]] = defaultdict(list)
 
-    def add(self, scope: Scope, pages: Columnar, by_id: bool = False) -> None:
+    def add(self, scope: Scope, pages: Columnar, part: Part | None = None) -> None:
         if not pages.records:
             return
         place = self._scopes.setdefault(scope, len(self._scopes))
@@ -52,7 +53,9 @@ class Gatherer:
                 "_record", pc.add(table["_record"], first)
             )
             if kind == "orders":
-                table = table.append_column("_by_id", pa.repeat(by_id, pages.records))
+                for flag in ("by_id", "is_later"):
+                    value = getattr(part, flag, False)
+                    table = table.append_column(f"_{flag}", pa.repeat(value, pages.records))
             self._pages[kind].append(table)
             self.size += table.get_total_buffer_size()
         self._records[scope] += pages.records

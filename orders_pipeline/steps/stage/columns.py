@@ -85,6 +85,8 @@ def _unreadable(field: Field) -> str:
         is_odd = f"""not regexp_full_match({text}, '{FOUR_PLACES}')
             and ({is_odd} or {cast} <> try_cast({text} as decimal(38,24)))"""
     shown = f"replace(left(regexp_replace({text}, 'e-\\d+$', ''), 40), chr(0), '')"
+    if field.is_extra and field.column.kind != "decimal":  # it may be personal, and reasons stay
+        shown = "'see the order in the shop'"
     if field.column.kind == "decimal" and not field.is_native:
         shown += f" || if(regexp_matches({text}, '\\d,\\d'), '; set `thousands` or `decimal`', '')"
     return f"""when {text} is not null and ({cast} is null or ({is_odd}))

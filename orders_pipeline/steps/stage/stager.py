@@ -15,6 +15,7 @@ from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import Lake, batches, ledger
 from orders_pipeline.lake.batches import Entity, Part, RawBatch, StagedBatch, StagedFile
 from orders_pipeline.settings import Settings
+from orders_pipeline.settings.source import SourceSettings
 from orders_pipeline.sources import Source, open_source
 from orders_pipeline.sources.columnar import Columnar
 from orders_pipeline.steps.context import Context
@@ -27,19 +28,32 @@ TYPISTS = 2  # DuckDB types chunks while Python maps the next one
 Staged = dict[str, StagedBatch | Problem]  # by batch id
 
 
-def staged_columns(context: Context) -> dict[str, list[str]]:
-    files = context.settings.source.staged_files
+def staged_columns(source: SourceSettings) -> dict[str, list[str]]:
+    files = source.staged_files
     return {kind: [f"{c.name} {c.sql_type}" for c in columns] for kind, columns in files.items()}
 
 
-def source_of(settings: Settings, raw: RawBatch) -> Source:
-    """What can read the batch's pages. It makes no request."""
-    is_history = batches.is_history(raw.batch_id)
-    if not is_history or settings.source.history:
-        own = settings.of_history if is_history else settings.source
-        if (raw.source_kind, raw.timezone) == (own.kind, settings.timezone):
-            return open_source(own)
-    origin = "source.history" if is_history else raw.source_kind
+def todays_map(settings: Settings, raw: RawBatch) -> SourceSettings | None:
+    """Return the map that the settings have for the batch's pages, if they have one."""
+    source = settings.source
+    if not batches.is_history(raw.batch_id):
+        return source if raw.source_kind == source.kind else None
+    if not source.history:
+        return None
+    # Before format 3, a history's records kept the names of its columns.
+    return settings.of_history if raw.field_map else source.of_history_rows(settings.timezone, ())
+
+
+def own_map(raw: RawBatch) -> SourceSettings | None:
+    return None if raw.field_map is None else SourceSettings.of_field_map(raw.field_map)
+
+
+def _source_of(settings: Settings, raw: RawBatch, by_own_map: bool) -> Source:
+    """Return what can read the batch's pages. It makes no request."""
+    today, own = todays_map(settings, raw), own_map(raw)
+    if raw.timezone == settings.timezone and (found := (own or today) if by_own_map else today):
+        return open_source(found)
+    origin = "source.history" if batches.is_history(raw.batch_id) else raw.source_kind
     message = f"the batch was fetched from {origin} in {raw.timezone}; fetch it again"
     raise Problem(Cause.TOO_SOON, message, resume_from="extract")
 
@@ -56,13 +70,18 @@ class _Work:
 
 
 @contextmanager
-def open_stager(context: Context, whole_batches: bool = False) -> Iterator["Stager"]:
-    """With `whole_batches` it also keeps the orders that lie outside a batch's day."""
+def open_stager(
+    context: Context, whole_batches: bool = False, by_own_map: bool = False
+) -> Iterator["Stager"]:
+    """With `whole_batches` it also keeps the orders that lie outside a batch's day.
+
+    With `by_own_map` it reads each batch by the map in its manifest, and not by today's.
+    """
     with (
         scratch_engine(context.settings) as (db, folder),
         ThreadPoolExecutor(TYPISTS) as typists,
         closing(Mappers(context)) as mappers,
-        closing(Stager(context, mappers, typists, db, folder, whole_batches)) as stager,
+        closing(Stager(context, mappers, typists, db, folder, whole_batches, by_own_map)) as stager,
     ):
         db.run("set threads = 1")  # the typists are the threads
         yield stager
@@ -79,7 +98,9 @@ class Stager:
         db: DuckDbSession,
         folder: Path,
         whole_batches: bool,
+        by_own_map: bool,
     ) -> None:
+        self._by_own_map = by_own_map
         self._context, self._mappers, self._typists = context, mappers, typists
         self._db, self._folder, self._keeps_all = db, folder, whole_batches
         self._thread = ThreadPoolExecutor(1)
@@ -141,14 +162,19 @@ class Stager:
             work.keys.note(keys)
         scope = Scope(raw.batch_id, None if self._keeps_all else raw.day, raw.seconds_ahead)
         gatherer = self._gatherers[source, part.entity]
-        gatherer.add(scope, pages, part.by_id)
+        gatherer.add(scope, pages, part)
         if gatherer.size >= CHUNK_BYTES:
             self._hand_over(source, part.entity, gatherer.take())
 
     def _source_of(self, raw: RawBatch) -> Source:
-        origin = (batches.is_history(raw.batch_id), raw.source_kind, raw.timezone)
+        origin = (
+            batches.is_history(raw.batch_id),
+            raw.source_kind,
+            raw.timezone,
+            str(raw.field_map),
+        )
         if origin not in self._sources:
-            self._sources[origin] = source_of(self._context.settings, raw)
+            self._sources[origin] = _source_of(self._context.settings, raw, self._by_own_map)
         return self._sources[origin]
 
     def _hand_over(self, source: Source, entity: Entity, chunk: Chunk) -> None:
@@ -195,9 +221,9 @@ def _manifest(context: Context, source: Source, raw: RawBatch, work: _Work) -> S
     rows, keys = sum((each.rows for each in work.typed), Counter[str]()), work.keys.keys
     if keys and "total" in source.settings.fields and not any(t.has_sales for t in work.typed):
         keys.setdefault("lines", False)  # a day of bare returns has none to show
-    columns = staged_columns(context)
+    columns = staged_columns(source.settings)
     return StagedBatch(
-        raw=msgspec.structs.replace(raw, parts=[]),
+        raw=msgspec.structs.replace(raw, parts=[], field_map=source.settings.field_map),
         staged_at=context.clock(),
         files={kind: [file for its, file in work.files if its == kind] for kind in columns},
         columns=columns,
@@ -215,6 +241,7 @@ def _delete_outdated(lake: Lake, batch: StagedBatch) -> None:
     """A restore needs the published files, until this staging is published in their place."""
     batch_id = batch.raw.batch_id
     there = {key for key in lake.keys(batches.folder("staged", batch_id)) if ".parquet" in key}
+    there -= {key for key in there if batches.is_correction(key)}  # those go with the next load
     if outdated := there - {file.key for file in batch.all_files}:
         newest = [key for key in ledger.load_keys(lake) if key[0] == batch_id][-1:]
         published = [load.staged for load in ledger.read_loads(lake, newest) if load.staged]

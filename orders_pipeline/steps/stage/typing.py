@@ -24,7 +24,9 @@ from orders_pipeline.warehouse.duckdb import DuckDbSession
 CLOCK_SKEW = timedelta(minutes=5)
 WIDEST_EDGE = timedelta(days=2)  # by which any window errs on the wide side
 OPTIONAL_AMOUNTS = [column.name for column in schema.ORDER if column.default]
-IS_DATED = "coalesce(adjusted_at >= '1971-01-01', false)"  # some APIs send 0 for no time
+# Some APIs send the first or the last time there is, when they have none.
+IS_DATED = f"""coalesce(
+    adjusted_at between '1971-01-01' and _ingested_at + to_seconds({CLOCK_SKEW.seconds}), false)"""
 NEVER = datetime(1900, 1, 1)  # where the day of a batch that has none begins and ends
 BATCHES = pa.schema(
     {"_place": pa.int64(), "_batch_id": pa.string(), "_day": pa.date32(), "_ahead": pa.int64()}
@@ -117,7 +119,7 @@ class Typist:
             for file in db.rows(
                 f"""copy (select {{columns}} {place_column} from {{rows}}) to {{target}}
                 (format parquet, return_stats {by_place})""",
-                columns=_as_declared(self.settings.source.staged_files[kind]),
+                columns=_as_declared(self.mapper.settings.staged_files[kind]),
                 rows=Sql(source),
                 target=self.folder / uuid4().hex,
             ):
@@ -165,11 +167,12 @@ class Typist:
     def _orders(self, db: DuckDbSession, children: list[str], of_history: bool) -> Sql:
         source, entity = self.mapper.settings, self.mapper.orders
         parts = {name: f"coalesce({name}, 0)" for name in rules.TOTAL_PARTS}
-        sums = {"order_lines": "amount, null", "adjustments": "null, refunded"}
+        sums = {"order_lines": "amount, null, line_discount", "adjustments": "null, refunded, null"}
         nothing = """select 0 as _record, '' as _reason, cast(0 as decimal(18,4)) as amount,
-            cast(0 as decimal(18,4)) as refunded where false"""
+            cast(0 as decimal(18,4)) as refunded, cast(0 as decimal(18,4)) as discount
+            where false"""
         every_child = (
-            f"select _record, _reason, {sums.get(kind, 'null, null')} from typed_{kind}"
+            f"select _record, _reason, {sums.get(kind, 'null, null, null')} from typed_{kind}"
             for kind in children
         )
         return db.sql(
@@ -179,17 +182,22 @@ class Typist:
             fault=fault(entity.fields, ["updated_at", "total"]),
             is_mapped=not entity.is_native,
             has_lines=source.has_lines,
+            derives_discount=source.derives_discount,
             may_lack_lines=entity.is_native or of_history,
             no_refunds=None if entity.is_native or "refunded" in source.fields else 0,
             sum_of_parts=Sql(rules.added_up(parts)),
             besides_subtotal=Sql(rules.added_up(parts | {"subtotal": "0"})),
             has_every_part=Sql(" and ".join(f"{n} is not null" for n in parts if n != "other")),
             zero_if_absent=Sql(", ".join(f"coalesce({n}, 0) as {n}" for n in OPTIONAL_AMOUNTS)),
-            absent=Sql(", ".join(f"if({n} is null, '{n}', null)" for n in OPTIONAL_AMOUNTS)),
+            absent=Sql(", ".join(map(_if_absent, OPTIONAL_AMOUNTS))),
             order_day=db.local_day("order_date"),
             is_its_batch=IS_ITS_BATCH,
             skew=CLOCK_SKEW.seconds,
         )
+
+
+def _if_absent(amount: str) -> str:
+    return f"if({amount} is null or contains(_partial, '{amount}'), '{amount}', null)"
 
 
 def _as_declared(columns: Sequence[Column]) -> Sql:

@@ -6,6 +6,8 @@ create function getdate() returns timestamp stable
 return date_trunc('second', statement_timestamp() at time zone 'utc');
 
 create function len(text) returns int immutable return length(rtrim($1));
+create function strtol(text, int) returns bigint immutable
+    return ('x' || lpad($1, 16, '0'))::bit(64)::bigint;  -- of base 16 only
 create function trunc(timestamp) returns date immutable return $1::date;
 
 create function convert_timezone(text, text, timestamp) returns timestamp immutable

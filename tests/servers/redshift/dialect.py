@@ -150,6 +150,7 @@ def translate(statement):
     _check_sizes(statement)
     _check_tables(statement)
     _check_windows(statement.shape)
+    _check_partitions(statement.shape)
     rewrites = list(REWRITES)
     if statement.has(TABLE_DDL):
         rewrites += TABLE_REWRITES
@@ -202,6 +203,17 @@ def _check_windows(shape):
             window = rest[over.end() : _closing(rest, over.end())]
             if "order by" in window and not re.search(r"\brows\b", window):
                 raise Refused(f"{call[1]} over an ordered window needs a frame clause", "42601")
+
+
+def _check_partitions(shape):
+    """Refuse a constant in PARTITION BY. `shop` is one in each shop's own views, a level down."""
+    constants = {"shop", *re.findall(r"(?:'\d+'|cast\('\d+' as \w+(?:\(\d+\))?\)) as (\w+)", shape)}
+    for keys in re.findall(r"\bpartition by ([^()]*?)(?= order by| rows |\))", shape):
+        for key in map(str.strip, keys.split(",")):
+            if key.rpartition(".")[2] in constants or re.fullmatch(r"'\d+'|\d+", key):
+                raise Refused(
+                    "constant expressions are not supported in partition by clauses", "0A000"
+                )
 
 
 def _closing(shape, start):

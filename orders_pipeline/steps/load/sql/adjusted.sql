@@ -3,7 +3,7 @@ select
     version._batch_id, version._record, version._ingested_at, version.order_id, version.status,
     version.currency, version.updated_at, version.total, version.refunded, version.tax,
     version.shipping, version.other, plan.order_day, plan.goes_to, batch._load_id, batch._load_ts
-from {staging}.int_orders_dedup as version
+from {staged_orders} as version
 left join (
     select distinct _batch_id, _record from {raw}.adjustments where _batch_id in {ids}
 ) as listed on listed._record = version._record and listed._batch_id = version._batch_id

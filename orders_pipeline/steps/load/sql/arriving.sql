@@ -2,7 +2,7 @@
 select
     _batch_id, _record, order_id, order_day, updated_at, _ingested_at,
     status = {deleted} as is_voided
-from {staging}.int_orders_dedup as version
+from {staged_orders} as version
 where _batch_id in {ids} and {is_wanted} and not exists (
     select 1 from {ops}.quarantine as aside
     where aside._batch_id in {ids}

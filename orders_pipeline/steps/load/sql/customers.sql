@@ -10,7 +10,7 @@ from (
         select
             version.customer_id, version.email, version.name, version.country,
             version.updated_at, version._batch_id, version._ingested_at, version._record
-        from {staging}.int_orders_dedup as version
+        from {staged_orders} as version
         join load_arriving as arriving
             on arriving._record = version._record and arriving._batch_id = version._batch_id
         where version._batch_id in {ids}

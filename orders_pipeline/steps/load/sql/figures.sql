@@ -1,28 +1,37 @@
 -- What the orders of some days add to each published day's figures: to `net`, which restates the
--- order's day, and to `total_sales`, which books each change on its own day.
+-- order's day, and to the measures of daily_sales, which book each change on its own day.
 with changes as (
-    select order_day, adjustment_day, currency, charged, refunded
-    from {marts}.fct_adjustments where order_day in {days} and {is_sale}
+    select {of_changes} from {marts}.fct_adjustments where order_day in {days} and {is_sale}
     union all
-    select order_day, adjustment_day, currency, charged, refunded
-    from {ops}.held_adjustments where order_day in {unpublished} and {is_sale}
+    select {of_changes} from {ops}.held_adjustments where order_day in {unpublished} and {is_sale}
         and order_id not in (
             select held.order_id from {ops}.held_orders as held join {unusable} as unusable
                 on unusable.order_id = held.order_id and unusable._ingested_at >= held._last_fetched_at
+            where {is_a_version}
         )
 )
 
-select order_day, currency, sum(orders), sum(net), sum(total_sales)
+select
+    order_day, currency, sum(orders), sum(net), sum(total), sum(gross), sum(discounts), sum(returns),
+    sum(gross) - sum(discounts) - sum(returns), sum(tax), sum(shipping),
+    sum(total) - sum(gross) + sum(discounts) + sum(returns) - sum(tax) - sum(shipping)
 from (
     select
-        order_day, currency, count(*) as orders, sum(total) - sum(refunded) as net,
-        sum(total) as total_sales
+        order_day, currency, count(case when {is_purchase} then 1 end) as orders,
+        sum(total) - sum(refunded) as net, sum(total) as total, sum(subtotal) as gross,
+        sum(discount) as discounts, 0 as returns, sum(tax) as tax, sum(shipping) as shipping
     from {marts}.fct_orders where order_day in {republished} and {is_sale}
     group by order_day, currency
     union all
-    select order_day, currency, 0, 0, -charged from changes
+    select
+        order_day, currency, 0, 0, -charged, -charged_subtotal, -charged_discount, 0,
+        -charged_tax, -charged_shipping
+    from changes
     union all
-    select adjustment_day, currency, 0, 0, charged - refunded from changes
+    select
+        adjustment_day, currency, 0, 0, charged - refunded, charged_subtotal, charged_discount,
+        returns, charged_tax - refunded_tax, charged_shipping - refunded_shipping
+    from changes
 ) as entries
 where order_day in (select batch_day from {ops}.loads)
 group by order_day, currency

@@ -2,8 +2,8 @@
 insert into {table} ({columns})
 select
     {fields}, version._batch_id, version._ingested_at, batch._load_id, batch._load_ts,
-    plan.last_fetched_at, plan.last_trusted_at
-from {staging}.int_orders_dedup as version
+    plan.last_fetched_at, plan.last_trusted_at, plan.only_from_api
+from {staged_orders} as version
 join load_plan as plan on plan._record = version._record and plan._batch_id = version._batch_id
 join load_published as batch on batch._batch_id = version._batch_id
 where version._batch_id in {ids} and plan.comes_from = 'arriving' and plan.goes_to = {shelf}

@@ -2,9 +2,10 @@
 --
 --   comes_from       where that version is now: arriving, or the shelf facts, held or deleted
 --   was_on, old_day  where the order is stored before the load, or null if it is new
---   goes_to          the shelf on which it belongs
+--   goes_to          the shelf on which it belongs, or `renamed` if it lives on under another id
 --   last_fetched_at  when any version of it was last fetched
 --   last_trusted_at  when a repair last fetched it
+--   only_from_api    whether no history has given a version of it
 --   changed          whether anything has to be written
 --
 -- Each table load_NAME that it reads is made by NAME.sql.
@@ -16,6 +17,10 @@ with versions as (
         case
             when _batch_id in (select _batch_id from load_published where repair) then _ingested_at
         end as trusted_at,
+        -- A batch from before format 3 has no prefix, and its orders stay as they were published.
+        not {from_history} and _batch_id in (
+            select _batch_id from load_published where id_prefix is not null
+        ) as only_from_api,
         false as is_restaged
     from load_arriving
     union all
@@ -28,6 +33,7 @@ with versions as (
             then {never} else stored._last_fetched_at
         end,
         stored._trusted_at,
+        coalesce(stored._only_from_api, false),
         again.order_id is not null
     from load_stored as stored
     left join load_arriving as again
@@ -60,6 +66,7 @@ rivals as (
         substring(_batch_id, 10, 21) as run_began,
         max(case when not is_overruled then fetched_at end) over (partition by order_id) as last_fetched_at,
         max(case when not is_overruled then trusted_at end) over (partition by order_id) as last_trusted_at,
+        min(case when only_from_api then 1 else 0 end) over (partition by order_id) = 1 as all_from_api,
         max(shelf) over (partition by order_id) as was_on,
         max(case when shelf is not null then order_day end) over (partition by order_id) as old_day,
         first_value(order_day) over (
@@ -99,13 +106,14 @@ ranked as (
 winners as (
     select
         _batch_id, _record, order_id, order_day, updated_at, is_voided, shelf, was_on, old_day,
-        last_fetched_at, last_trusted_at, last_fetched_at > fetched_at as is_fetched_again
+        last_fetched_at, last_trusted_at, all_from_api as only_from_api,
+        last_fetched_at > fetched_at or all_from_api <> only_from_api as has_news
     from ranked
     where newness = 1
     union all
     select
         _batch_id, _record, versions.order_id, order_day, updated_at, is_voided, shelf, shelf,
-        case when shelf is not null then order_day end, fetched_at, trusted_at, false
+        case when shelf is not null then order_day end, fetched_at, trusted_at, only_from_api, false
     from versions
     left join contested on contested.order_id = versions.order_id
     where contested.order_id is null
@@ -122,17 +130,20 @@ quarantined as (
 ),
 
 -- An order is deleted if the shop says so, or if its day's listing began after it was last seen.
--- It is held while its newest version is in quarantine, and until its day is published.
+-- It is held while its newest version is in quarantine, and until its day is published. So is one
+-- that the API places on a history's day and that the history lacks, until someone vouches for it.
 placed as (
     select
         winners._batch_id, winners._record, winners.order_id, winners.order_day, is_voided,
-        was_on, old_day, winners.last_fetched_at, last_trusted_at, is_fetched_again,
+        was_on, old_day, winners.last_fetched_at, last_trusted_at, only_from_api, has_news,
         coalesce(shelf, 'arriving') as comes_from,
         cast(case
+            when is_renamed then 'renamed'
             when is_voided then 'deleted'
             when listed_at > winners.last_fetched_at
                 and coalesce(listed_at > quarantined.last_fetched_at, true) then 'deleted'
             when quarantined.is_newer then 'held'
+            when is_not_in_history then 'held'
             when winners.order_day in {lost} then 'held'
             when winners.order_day in (select batch_day from load_published) then 'facts'
             else 'held'
@@ -140,11 +151,16 @@ placed as (
     from (
         select
             winners.*,
-            case when {from_history} then began_at_for_history else began_at end as listed_at
+            case when {from_history} then began_at_for_history else began_at end as listed_at,
+            {from_history} and history.id_prefix <> coalesce(its_prefix, '') as is_renamed,
+            {not_in_history} as is_not_in_history
         from winners
+        left join ({histories}) as history on history.batch_day = winners.order_day
+        left join (select _batch_id as its_batch, id_prefix as its_prefix from load_published) as own
+            on its_batch = winners._batch_id
         left join load_listings as listing on listing.batch_day = winners.order_day
     ) as winners
     left join quarantined on quarantined.order_id = winners.order_id
 )
 
-select *, comes_from <> goes_to or is_fetched_again as changed from placed
+select *, comes_from <> goes_to or has_news as changed from placed

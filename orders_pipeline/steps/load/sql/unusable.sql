@@ -6,3 +6,4 @@ from (
     select {columns} from {ops}.published_quarantine where not coalesce(_batch_id in {ids}, false)
 ) as aside
 join load_published as batch on batch._batch_id = aside._batch_id
+where {is_a_version}

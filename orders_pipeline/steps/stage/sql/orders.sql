@@ -5,18 +5,27 @@ with of_children as (
         min(_reason) as _child_fault,
         count(amount) as _lines,
         sum(amount) as _of_lines,
-        sum(refunded) as _of_refunds
+        sum(refunded) as _of_refunds,
+        sum(discount) as _of_discounts
     from ({children})
     group by _record
 ),
 
 typed as (
     select
-        _record, _ingested_at, _by_id, {typed}, coalesce(_unusable, {fault}) as _fault,
-        _child_fault, coalesce(_lines, 0) as _lines, _of_refunds,
+        _record, _ingested_at, _by_id, _is_later, _partial, {typed}, coalesce(_unusable, {fault}) as _fault,
+        _child_fault, coalesce(_lines, 0) as _lines, _of_refunds, _of_discounts,
         try_cast(coalesce(_of_lines, 0) as decimal(18, 4)) as _of_lines
     from given_orders as given
     left join of_children using (_record)
+),
+
+with_discount as (
+    select * replace (
+        if({derives_discount}, coalesce(discount, try_cast(_of_discounts as decimal(18, 4)), 0), discount)
+            as discount
+    )
+    from typed
 ),
 
 with_subtotal as (
@@ -32,7 +41,7 @@ with_subtotal as (
             else subtotal
         end as subtotal
     )
-    from typed
+    from with_discount
 ),
 
 -- A mapped source need not add up: what its parts do not explain goes to `other`.
@@ -59,10 +68,14 @@ from (
     select *, _ingested_at - to_microseconds(_ahead) as _fetched_at
     from with_total join batches on {is_its_batch}
 )
--- A window with inclusive edges brings the neighbouring days' boundary orders. One that is much
--- older was listed for a change that left its `updated_at` alone.
-where _day is null or _fault is not null or _by_id
-    or updated_at > _fetched_at - to_seconds({skew})
-    or (updated_at >= _start and updated_at < _end)
-    or (order_date >= _start and order_date < _end)
-    or updated_at < _long_before
+where case
+    -- Any other change that was made after the day waits for its own day's batch.
+    when _is_later then order_date < _start and _reason is null
+    -- A window with inclusive edges brings the neighbouring days' boundary orders. One that is much
+    -- older was listed for a change that left its `updated_at` alone.
+    else _day is null or _fault is not null or _by_id
+        or updated_at > _fetched_at - to_seconds({skew})
+        or (updated_at >= _start and updated_at < _end)
+        or (order_date >= _start and order_date < _end)
+        or updated_at < _long_before
+end

@@ -1,0 +1,145 @@
+"""Read the rows of a CSV or tab-separated file, from its header on."""
+
+import codecs
+import csv
+import gzip
+import re
+import zlib
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO
+
+from orders_pipeline.history.errors import Refused
+from orders_pipeline.settings.history import column_name
+
+Row = list[str]
+DELIMITERS = (",", ";", "\t", "|")
+ROWS_ABOVE_THE_HEADER = 20
+LONGEST_ROW = 1_000_000  # characters
+ENCLOSED = re.compile(r'"((?:[^"]|"")*)"')
+
+
+class DelimitedFile:
+    def __init__(self, path: Path, encoding: str) -> None:
+        self._path, self._encoding = path, encoding
+        self._lines_read, self._row_size = 0, 0
+        self._has_line_end = True
+        self._header: Row = []
+        self._last_rows: deque[Row] = deque(maxlen=20)
+
+    def rows(self, is_header: Callable[[Row], bool]) -> Iterator[Row]:
+        """Yield the header and the rows below it, or nothing if there is no header."""
+        name = self._path.name
+        try:
+            with self._open() as file:
+                yield from self._from_the_header(self._lines(file), is_header)
+        except UnicodeError:
+            raise Refused(
+                f"{name} is not text in {self._encoding}; set source.history.encoding, such as to "
+                "windows-1252 or utf-16. A workbook is read only if it is saved as .xlsx"
+            ) from None
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise Refused(f"{name} is cut off or damaged ({error}); copy it again") from None
+        except csv.Error as error:
+            raise Refused(
+                f"{name} has a quote that is not closed, or text after a closing one, on or before "
+                f"line {self._lines_read:,} ({error}); within quotes, write a quote twice"
+            ) from None
+
+    def _open(self) -> IO[str]:
+        # What people know as Latin-1 is Windows' superset, which adds the euro sign.
+        is_latin = codecs.lookup(self._encoding).name == "iso8859-1"
+        encoding = "windows-1252" if is_latin else self._encoding
+        if self._path.suffix.lower() == ".gz":
+            return gzip.open(self._path, "rt", encoding=encoding, newline="")
+        return self._path.open(encoding=encoding, newline="")
+
+    def _lines(self, file: IO[str]) -> Iterator[str]:
+        last = "\n"
+        while line := file.readline(LONGEST_ROW + 1):
+            self._lines_read += 1
+            self._row_size += len(line)
+            if self._row_size > LONGEST_ROW:
+                raise Refused(
+                    f"the row at line {self._lines_read:,} of {self._path.name} is over "
+                    f"{LONGEST_ROW:,} characters long; look for a quote that is not closed"
+                )
+            yield (last := line).removeprefix("\ufeff")
+        self._has_line_end = last.endswith(("\n", "\r"))
+
+    def _from_the_header(
+        self, lines: Iterator[str], is_header: Callable[[Row], bool]
+    ) -> Iterator[Row]:
+        csv.field_size_limit(LONGEST_ROW)
+        for line in islice(filter(str.strip, lines), ROWS_ABOVE_THE_HEADER + 1):
+            self._row_size = 0
+            for delimiter in DELIMITERS:
+                if is_header(header := next(_parsed([line], delimiter, strict=False))):
+                    self._header = header
+                    split = self._at_tabs if delimiter == "\t" else self._as_csv
+                    for row in split(chain([line], lines), delimiter):
+                        self._row_size = 0
+                        self._last_rows.append(row)
+                        yield row
+                    return
+
+    def _as_csv(self, lines: Iterator[str], delimiter: str) -> Iterator[Row]:
+        lines_before = self._lines_read
+        for row in _parsed(lines, delimiter):
+            if self._lines_read > lines_before + 1:
+                self._refuse_swallowed_rows(row, delimiter)
+            lines_before = self._lines_read
+            yield row
+
+    def _refuse_swallowed_rows(self, row: Row, delimiter: str) -> None:
+        """Two stray quotes make one cell of all between them, which then has whole rows' cells."""
+        for cell in (cell for cell in row if "\n" in cell):
+            if cell.count(delimiter) == cell.count("\n") * (len(self._header) - 1):
+                raise Refused(
+                    f"a quote in {self._path.name} opens before {cell[:30]!r} and closes only on "
+                    f"line {self._lines_read:,}; within quotes, write a quote twice"
+                )
+
+    def _at_tabs(self, lines: Iterator[str], tab: str) -> Iterator[Row]:
+        """Take quotes for text, unless they enclose a whole cell on one line."""
+        for line in lines:
+            row = line.rstrip("\r\n").split(tab)
+            if '"' not in line:
+                yield row
+            elif len(row) > len(self._header):  # a cell holds a tab
+                yield next(_parsed([line], tab))
+            else:
+                yield list(map(_unquoted, row))
+
+    def signs_of_a_cut(self, uniform_columns: Collection[str]) -> Iterator[str]:
+        """Once the rows are read, say whether the last is unfinished beside those above it."""
+        *above, last = [row for row in self._last_rows if row] or [[]]
+        if self._has_line_end or not above:
+            return
+        place = len(last) - 1
+        is_cut = len(last) < min(map(len, above))
+        if place < len(self._header) and column_name(self._header[place]) in uniform_columns:
+            cells = (row[place] for row in above if row != self._header and place < len(row))
+            shapes, own = set(map(_shape, cells)), _shape(last[-1])
+            is_cut |= len(shapes) == 1 and own not in shapes and min(shapes).startswith(own)
+        if is_cut:
+            yield (
+                f"{self._path.name} seems to be cut off in its last row, which ends with "
+                f"{last[-1][-40:]!r} and no line end; copy it again, or if it is whole, add one"
+            )
+
+
+def _parsed(lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterator[Row]:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _unquoted(cell: str) -> str:
+    found = ENCLOSED.fullmatch(cell.strip())
+    return found[1].replace('""', '"') if found else cell
+
+
+def _shape(cell: str) -> str:
+    """Return `0.00` for both `-1,234.50` and `7.25`."""
+    return re.sub(r"\d", "0", re.sub(r"^\D*\d+([.,]\d{3}\b)*", "0", cell.strip()))

@@ -1,0 +1,75 @@
+"""Allow for what a team's staging models changed, before the source is compared with the facts."""
+
+import json
+from collections import defaultdict
+from datetime import date
+from pathlib import Path
+
+from orders_pipeline import schema
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.load import corrections
+from orders_pipeline.warehouse import Session, Sql
+from orders_pipeline.warehouse.base import names
+
+OF_ORDER = names([*schema.ORDER, schema.CUSTOMER_ID])
+# What an order says, in a relation of orders and one of their lines.
+CONTENTS = f"""select _batch_id, _record, hash({OF_ORDER}, of_lines) as content from {{orders}}
+    left join (
+        select _batch_id, _record, sum(hash({names(schema.LINE)})) as of_lines
+        from {{lines}} group by all
+    ) using (_batch_id, _record)"""
+
+
+def allow_for(context: Context, scratch: Session, folder: Path, day: date) -> None:
+    """Put each correction's after in place of its before, in `orders` and `order_lines`.
+
+    An order that has changed in the shop since matches no before, and so still shows as different.
+    """
+    files = defaultdict(list)
+    for batch_id, found in _of_day(context, day):
+        for kind, side, key in corrections.stored(context.lake, batch_id, found):
+            files[kind, side].append(scratch.literal(context.lake.local_copy(key, folder)))
+    if not files:
+        return
+    rows = {
+        place: Sql(f"read_parquet([{', '.join(paths)}], hive_partitioning = 0, union_by_name = 1)")
+        for place, paths in files.items()
+    }
+    scratch.temp(
+        "corrected",
+        """select source._batch_id as its_batch, source._record as its_record,
+            was._batch_id, was._record
+        from ({source}) as source join ({before}) as was using (content)
+        qualify row_number() over (partition by source._record order by was._batch_id desc) = 1""",
+        source=scratch.sql(CONTENTS, orders=Sql("orders"), lines=Sql("order_lines")),
+        before=scratch.sql(
+            CONTENTS, orders=rows["orders", "before"], lines=rows["order_lines", "before"]
+        ),
+    )
+    for kind, columns in (
+        ("orders", f"{OF_ORDER}, order_day"),
+        ("order_lines", names([schema.ORDER_ID, *schema.LINE])),
+    ):
+        scratch.run(f"delete from {kind} where _record in (select its_record from corrected)")
+        scratch.run(
+            f"""insert into {kind} by name
+            select {columns}, its_batch as _batch_id, its_record as _record
+            from {{after}} join corrected using (_batch_id, _record)""",
+            after=rows[kind, "after"],
+        )
+
+
+def _of_day(context: Context, day: date) -> list[tuple[str, str]]:
+    """Return the batches that have corrections and may have orders of the day, with their ids."""
+    with context.warehouse.reading() as db:
+        if "corrections" not in db.columns_of(db.sql("select * from {ops}.loads")):
+            return []  # a rebind compares before the warehouse is migrated
+        loads = db.tuples(
+            """select _batch_id, corrections, batch_day, order_days from {ops}.loads
+            where corrections <> ''"""
+        )
+    return [
+        (batch_id, found)
+        for batch_id, found, batch_day, days in loads
+        if day == batch_day or not days or str(day) in json.loads(days)
+    ]

@@ -1,0 +1,83 @@
+"""The orders of published batches as their loads had them: as staged, with the corrections kept."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from orders_pipeline import rules, schema
+from orders_pipeline.dbt.graph import PUBLISHED_AS
+from orders_pipeline.lake.batches import StagedBatch, StagedFile
+from orders_pipeline.operations.restore.published import Published
+from orders_pipeline.steps.context import Context
+from orders_pipeline.steps.load import corrections
+from orders_pipeline.steps.load.plan import Staged
+from orders_pipeline.warehouse import Session, Sql
+from orders_pipeline.warehouse.base import Parquet, quote
+
+
+@contextmanager
+def as_published(
+    context: Context,
+    db: Session,
+    published: Published,
+    batches: list[StagedBatch],
+    through_models: Collection[str],
+) -> Iterator[Staged]:
+    """Yield the relations of these batches, which are in `raw`. Some go through today's models.
+
+    Meanwhile `raw` also holds both sides of the corrections, each with its side for a load id.
+    """
+    for batch in batches:
+        if found := published.loads[batch.raw.batch_id].load["corrections"]:
+            _load_corrections(context, db, batch, found)
+    ids = [batch.raw.batch_id for batch in batches]
+    given = db.sql(
+        "{raw}.orders where _batch_id in {ids} and _load_id not in {sides}",
+        ids=ids,
+        sides=corrections.SIDES,
+    )
+    db.temp(
+        "replay_void",
+        """select _batch_id, _record from ({ranked}) as ranked where _newness > 1
+        union select _batch_id, _record from {raw}.orders where _load_id = 'before'""",
+        ranked=Sql(rules.ranked_in_batch(given)),
+    )
+    yield Staged(*(_relation(context, db, kind, through_models) for kind in PUBLISHED_AS))
+    for kind in PUBLISHED_AS:
+        db.run(f"delete from {{raw}}.{kind} where _load_id in {{sides}}", sides=corrections.SIDES)
+
+
+def _load_corrections(context: Context, db: Session, batch: StagedBatch, found: str) -> None:
+    """Without them the day does not add up as it did, and so is reported as lost."""
+    lake = context.lake
+    for kind, side, key in corrections.stored(lake, batch.raw.batch_id, found):
+        try:
+            there = pq.read_schema(pa.BufferReader(content := lake.read(key))).names
+        except pa.ArrowInvalid:
+            continue
+        table = context.tables.staged[kind]
+        types = dict(column.split(" ", 1) for column in batch.columns[kind])
+        types |= {column.name: column.sql_type for column in table.columns}
+        files = Parquet([StagedFile(key, len(content))], {name: types[name] for name in there})
+        context.warehouse.load_parquet(db, table, lake, files, [side, context.clock()])
+
+
+def _relation(context: Context, db: Session, kind: str, through_models: Collection[str]) -> Sql:
+    columns = [c.name for c in context.tables.staged[kind].unstamped if c not in schema.NOTES]
+    query = db.sql(
+        f"""select {{columns}} from {{raw}}.{kind} as given
+        where not coalesce(_batch_id in {{modelled}}, false) and (_load_id = 'after' or not exists (
+            select 1 from replay_void as void
+            where void._batch_id = given._batch_id and void._record = given._record))""",
+        columns=Sql(", ".join(map(quote, columns))),
+        modelled=set(through_models),
+    )
+    if not through_models:
+        return Sql(f"({query})")
+    model = db.sql(f"{{staging}}.{PUBLISHED_AS[kind]}")
+    present = db.columns_of(Sql(f"select * from {model}"))
+    listed = ", ".join(quote(name) if name in present else "null" for name in columns)
+    ids = db.literal(set(through_models))
+    return Sql(f"({query} union all select {listed} from {model} where _batch_id in {ids})")
