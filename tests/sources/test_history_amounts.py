@@ -48,6 +48,11 @@ def test_an_unreadable_amount_is_quoted_as_it_is_written(pipeline):
     assert pick(staged(pipeline)["quarantine"], "reason")[0].endswith(": € 12.50 ca.")
 
 
+def test_an_unreadable_price_is_named_and_not_the_total_that_it_spoils(pipeline):
+    use(pipeline, rows_of("quantity,unit_price", "1,2,about 12.50"))
+    assert pick(staged(pipeline)["quarantine"], "reason")[0].endswith(": about 12.50")
+
+
 def test_discounts_that_are_all_negative_are_taken_off(pipeline):
     use(pipeline, rows_of("amount,discount", "1,100,-10", "2,50,0", "credit,-100,10"))
     assert amounts(pipeline, "discount total") == [(-10, -90), (0, 50), (10, 90)]

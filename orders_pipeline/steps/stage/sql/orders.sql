@@ -60,7 +60,8 @@ select
     concat_ws(',', {absent}) as _absent,
     if(order_date >= _start and order_date < _end, _day, {order_day}) as order_day,
     coalesce(_fault, case
-        when total is null then 'total is missing'
+        -- A total that is worked out from the lines is missing because of a line's fault.
+        when total is null then coalesce(_child_fault, 'total is missing')
         when updated_at > _fetched_at + to_seconds({skew})
             then 'updated_at is in the future: ' || updated_at
     end, _child_fault) as _reason
