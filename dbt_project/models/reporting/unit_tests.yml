@@ -80,16 +80,18 @@ unit_tests:
         f,-6,16
 
   - name: a_cohort_ages_by_calendar_months
+    description: Bob's second row is a return, so it lowers `net` and is no order.
     model: reporting_cohorts
     given:
       - input: ref('reporting_orders')
         format: csv
         rows: |
-          shop,customer_id,currency,is_sale,order_day,net
-          main,ada,EUR,true,2025-12-31,10
-          main,ada,EUR,true,2026-01-01,20
-          main,ada,EUR,true,2026-01-02,30
-          main,bob,EUR,true,2025-12-01,1
+          shop,customer_id,currency,is_sale,order_day,total,refunded,net
+          main,ada,EUR,true,2025-12-31,10,0,10
+          main,ada,EUR,true,2026-01-01,20,0,20
+          main,ada,EUR,true,2026-01-02,30,0,30
+          main,bob,EUR,true,2025-12-01,5,0,5
+          main,bob,EUR,true,2025-12-02,0,4,-4
     expect:
       format: csv
       rows: |
