@@ -1,10 +1,11 @@
 """`orders dbt`, which starts dbt's own command line."""
 
-from tests.support.marks import slow
+from tests.support.marks import long, slow
 
 pytestmark = slow
 
 
+@long
 def test_deps_installs_a_package_whose_macros_a_run_can_use(pipeline, prepared):
     (package := pipeline.folder / "helpers/macros").mkdir(parents=True)
     (package.parent / "dbt_project.yml").write_text("name: helpers\nconfig-version: 2")
@@ -27,6 +28,7 @@ def test_our_unit_tests_pass_in_a_teams_project_and_write_nothing_there(pipeline
     assert "PASS=6" in capfd.readouterr().out and set(project.rglob("*")) == before
 
 
+@long
 def test_the_sources_are_fresh_after_a_load(pipeline, published, capfd):
     pipeline("dbt", "source", "freshness")
     assert "PASS" in capfd.readouterr().out

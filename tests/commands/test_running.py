@@ -10,7 +10,7 @@ from orders_pipeline.days import utc_now
 from orders_pipeline.demo.server import Reply
 from orders_pipeline.errors import Cause
 from tests.support.erasure import ANN, places_with
-from tests.support.marks import slow
+from tests.support.marks import long, slow
 from tests.support.orders import D1, D2, D3, bad_order, day_plus, order, refunded
 from tests.support.paging import tick
 
@@ -96,6 +96,7 @@ def test_reconcile_exits_with_1_while_an_order_is_in_quarantine(pipeline, steps)
     assert f"orders failures --date {D1}" in pipeline("reconcile", *WHOLE, expect=1).out
 
 
+@long
 def test_a_repair_of_several_runs_mends_each_day_and_is_told_once(pipeline, steps, receivers):
     pipeline.set(schedule__days_per_run=1, schedule__sla_minutes=10**6)
     pipeline.shop.put([order("b", D2)])

@@ -9,6 +9,7 @@ import pytest
 from orders_pipeline.days import utc_now
 from orders_pipeline.operations.doctor import Doctor
 from tests.servers.shopify import sale
+from tests.support.marks import slow
 from tests.support.orders import D1, day_plus
 
 NOON = f"{D1}T12:00:00"
@@ -111,6 +112,7 @@ def test_doctor_warns_of_shopifys_version_and_takes_no_costly_query_for_a_limit(
     assert source["status"] == "warn" and "2026-04-01" in source["found"]
 
 
+@slow
 def test_a_check_that_hangs_holds_up_no_other(pipeline, prepared):
     @contextmanager
     def hanging(settings):

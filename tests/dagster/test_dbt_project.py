@@ -104,6 +104,7 @@ def test_a_broken_model_turns_the_run_red_but_holds_up_nothing(pipeline, team, a
     assert pipeline.exported(D2) == [("b",)] and pipeline.green_days("marts/customer_value") == {D1}
 
 
+@long
 def test_a_first_model_that_does_not_parse_turns_the_run_red_but_holds_up_nothing(pipeline):
     pipeline.add_to_dbt({})
     specs(pipeline)
@@ -112,7 +113,7 @@ def test_a_first_model_that_does_not_parse_turns_the_run_red_but_holds_up_nothin
     assert pipeline.exported(D1) == []
 
 
-@pytest.mark.parametrize("has_parsed_before", [True, False])
+@pytest.mark.parametrize("has_parsed_before", [True, pytest.param(False, marks=long)])
 def test_a_misspelt_source_gives_dbts_error_and_no_asset_vanishes(
     pipeline, steps, has_parsed_before
 ):

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from orders_pipeline.errors import Cause
+from tests.support.marks import slow
 from tests.support.orders import bad_order, order
 from tests.support.paging import start_before_the_deadline
 from tests.support.pipeline import QUIET
@@ -65,6 +66,7 @@ def test_the_override_publishes_the_day_and_clears_the_board(pipeline, receivers
     assert receivers.actions == ["trigger", "resolve"] and board(pipeline) == {"open": 0}
 
 
+@slow
 def test_refetch_is_red_until_the_day_is_published(pipeline, link):
     assert not link("refetch").success
     pipeline.shop.put([order("bad", pipeline.due)])

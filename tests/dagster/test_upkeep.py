@@ -6,6 +6,7 @@ from orders_pipeline.days import utc_now
 from orders_pipeline.demo.server import Reply
 from orders_pipeline.errors import Cause
 from tests.support.events import failed_checks
+from tests.support.marks import slow
 from tests.support.orders import D1, day_plus, order, orders
 
 pytestmark = pytest.mark.usefixtures("prepared")
@@ -71,6 +72,7 @@ def test_a_failed_refresh_of_today_pages_no_one(pipeline, receivers, before_the_
     assert not pipeline.incidents() and not receivers.events and not receivers.said()
 
 
+@slow
 def test_a_restore_makes_the_days_green_that_it_rebuilds(pipeline, published):
     pipeline.lose_warehouse()
     assert pipeline.launch("restore").success

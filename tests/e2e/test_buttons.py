@@ -13,7 +13,7 @@ from tests.e2e.deployment import Deployment, held_at_the_source, share
 from tests.servers.dagster import eventually, running_dagster
 from tests.servers.receivers import Receivers
 from tests.support.home import ROOT
-from tests.support.marks import slow
+from tests.support.marks import long, slow
 from tests.support.orders import bad_order, day_plus, days_from, order, orders
 from tests.support.paging import start_before_the_deadline
 
@@ -134,6 +134,7 @@ def test_the_daemon_beats_and_doctor_finds_it(deployment, pipeline):
     assert pipeline("doctor", "--json", expect=None).checks["daemon"]["status"] == "ok"
 
 
+@long
 def test_a_commands_run_that_failed_at_its_export_resumes_there(
     pipeline, dagster, days, page, tmp_path
 ):
@@ -154,6 +155,7 @@ def test_a_commands_run_that_failed_at_its_export_resumes_there(
     assert not pipeline.server.listings and len(pipeline.exported(day)) == 20
 
 
+@long
 def test_terminate_ends_a_run(pipeline, dagster, days, page, look):
     with held_at_the_source(pipeline.server, lambda: dagster.launch(days[0])) as run_id:
         page.goto(f"{dagster.url}/runs/{run_id}")

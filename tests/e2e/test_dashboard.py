@@ -9,7 +9,7 @@ from orders_pipeline.days import utc_now
 from orders_pipeline.errors import Cause
 from tests.servers.shopify import Shopify, sale
 from tests.servers.woocommerce import WooCommerce
-from tests.support.marks import slow
+from tests.support.marks import long, slow
 from tests.support.orders import D1, D2, D3, bad_order, day_plus, order, refunded
 from tests.support.steps import Steps
 
@@ -91,6 +91,7 @@ def test_a_shop_with_no_sales_gets_a_page_with_no_chart(pipeline, steps, page, h
     expect(page.locator(".chart")).to_have_count(0)
 
 
+@long
 def test_two_shops_with_the_same_ids_are_shown_together_and_apart(pipeline, page):
     with Shopify() as shopify, WooCommerce() as woocommerce:
         for number in (1, 2):

@@ -24,7 +24,7 @@ from tests.servers.dagster import Dagster, eventually, free_port, running
 from tests.servers.orders import ScriptedServer
 from tests.servers.receivers import Receivers
 from tests.support.home import ROOT
-from tests.support.marks import slow
+from tests.support.marks import long, slow
 from tests.support.orders import D1, day_plus, days_from, orders
 from tests.support.steps import Steps
 
@@ -85,6 +85,7 @@ def pipeline(deployment):
     return deployment.pipeline
 
 
+@long
 def test_the_runbooks_backfill_has_runs_at_once_that_share_the_rate_limit(pipeline, dagster):
     def until_both_runs_are_fetching(request):
         asked = (query.get("created_since", "")[:10] for query in pipeline.server.listings)
@@ -108,6 +109,7 @@ def test_the_runbooks_backfill_has_runs_at_once_that_share_the_rate_limit(pipeli
     assert [len(pipeline.exported(day)) for day in days] == [40, 40]
 
 
+@long
 def test_a_repair_goes_to_the_daemon_and_does_not_wait_for_another_shops_run(
     pipeline, dagster, other_server
 ):

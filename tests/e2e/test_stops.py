@@ -11,7 +11,7 @@ from orders_pipeline.errors import Cause
 from tests.e2e.deployment import Deployment, held_at_the_source, share
 from tests.servers.dagster import eventually, running_dagster
 from tests.support.events import Event, events
-from tests.support.marks import slow
+from tests.support.marks import long, slow
 from tests.support.orders import D1, D2, D3, bad_order, order
 
 pytestmark = slow
@@ -56,6 +56,7 @@ def test_a_run_that_is_marked_as_cancelled_stops(pipeline, dagster):
     assert has_no_process_left(pipeline, run_id)
 
 
+@long
 def test_cancelling_a_submitted_backfill_stops_its_run(pipeline, dagster):
     with held_at_the_source(pipeline.server, lambda: pipeline.backfill(D1, D3, "--submit")):
         dagster.cancel_backfill(dagster.newest_backfill()["id"])
@@ -75,6 +76,7 @@ def test_stop_ends_a_run_that_waits_for_its_retry(pipeline, dagster):
     pipeline("resume")
 
 
+@long
 def test_a_retry_from_the_failed_assets_mends_the_day(pipeline, dagster):
     pipeline.shop.put([bad_order("b", D2)])
     pipeline.backfill(D1, D3, fails={D2: ("quality", Cause.GATE)})

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.servers.cutter import behind_cutter
-from tests.support.marks import on, slow
+from tests.support.marks import long, on, slow
 from tests.survival.harness import Harness
 
 pytestmark = slow
@@ -21,6 +21,7 @@ def test_duckdb_survives_and_the_harness_notices_a_lost_order(pipeline, prepared
         harness.compare()
 
 
+@long
 @on("postgres")
 def test_postgres_survives_a_connection_that_is_cut_at_a_commit(
     pipeline, prepared, other_server, postgres

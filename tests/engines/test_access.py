@@ -9,6 +9,7 @@ import pytest
 
 from orders_pipeline.errors import Cause
 from tests.support.home import ROOT
+from tests.support.marks import long
 from tests.support.orders import D1, D2, orders
 from tests.support.releases import COMMITS, from_git
 from tests.support.steps import Steps
@@ -108,6 +109,7 @@ def test_each_missing_grant_is_reported_with_its_statement(pipeline, granted):
     Steps().load()
 
 
+@long
 def test_the_upgrade_script_takes_personal_data_from_the_first_releases_readers(pipeline, database):
     database.run_script(from_git("show", f"{COMMITS[1]}:{database.script('grants')}").decode())
     run_what_is_asked_for(database)

@@ -13,7 +13,7 @@ from tests.servers.woocommerce import line
 from tests.support.damage import publish_two_days, stored
 from tests.support.erasure import SALES, places_with, stock
 from tests.support.home import LOGIN
-from tests.support.marks import engine_params
+from tests.support.marks import engine_params, slow
 from tests.support.orders import D1, D2, D3, bad_order, basket, day_plus, order, orders, refunded
 from tests.support.steps import Steps
 from tests.support.tables import NOON, fill, swept
@@ -178,6 +178,7 @@ def test_days_that_share_an_export_query_get_the_files_that_each_would_get_alone
         assert columns(D1, table) == columns(D2, table) == columns(alone, table)
 
 
+@slow
 def test_a_lost_warehouse_comes_back_with_its_overrides_even_from_raw_pages(pipeline, steps):
     publish_two_days(pipeline, steps)
     steps.override(D1)
@@ -187,6 +188,7 @@ def test_a_lost_warehouse_comes_back_with_its_overrides_even_from_raw_pages(pipe
     assert not steps.restore() and stored(pipeline) == before
 
 
+@slow
 def test_rows_and_a_column_that_were_lost_are_noticed_and_restored(pipeline, steps):
     publish_two_days(pipeline, steps)
     before = stored(pipeline)
@@ -256,6 +258,7 @@ def test_a_history_is_read_from_a_table(pipeline, steps):
     assert pipeline.sales() == {(D2, "EUR"): (1, Decimal("19.99"), 0)}
 
 
+@slow
 def test_the_views_book_each_change_on_its_own_day_in_the_shops_zone(pipeline):
     """The figures are worked out by hand."""
     pen = {"line_id": "2", "quantity": 1, "amount": "36"}
@@ -292,6 +295,7 @@ def test_the_views_book_each_change_on_its_own_day_in_the_shops_zone(pipeline):
     assert set(Steps().audit().values()) == {"pass"}
 
 
+@slow
 def test_a_second_shop_is_added_beside_the_first(pipeline, steps, other_server):
     pipeline.shop.put([order("a")])
     steps.load(D1)

@@ -12,6 +12,7 @@ from orders_pipeline.demo.server import LoopbackServer, Reply
 from orders_pipeline.errors import Cause, Problem
 from tests.servers.postgres import running_postgres
 from tests.servers.tls import HOST, make_certificate
+from tests.support.marks import long
 from tests.support.orders import D1, orders
 from tests.support.steps import Steps
 
@@ -99,6 +100,7 @@ def test_a_redshift_of_another_name_is_refused_by_us_and_by_dbt(pipeline, trusti
     assert "localhost" in dbts_refusal(pipeline)
 
 
+@long
 @pytest.mark.parametrize("engine", ["redshift"])
 def test_an_added_model_is_built_over_verified_tls(pipeline, prepared, trusting, certificate):
     pipeline.set(warehouse__url=trusting)

@@ -6,6 +6,7 @@ import pytest
 
 from orders_pipeline.health.sweep import examine
 from orders_pipeline.warehouse import open_warehouse
+from tests.support.marks import slow
 from tests.support.orders import D1, days_from, orders
 from tests.support.paging import command
 from tests.support.tables import NOON, YESTERDAY, fill, swept
@@ -100,6 +101,7 @@ def test_a_column_of_ours_that_is_gone_is_drift_though_no_sweep_saw_it(pipeline,
     assert {anomaly["kind"] for anomaly in anomalies} == {"damage", "schema-drift"}
 
 
+@slow
 @pytest.mark.parametrize("per_day", [100, pytest.param(8, id="a few, and on some days none")])
 def test_our_own_tables_are_silent_around_healthy_nights(pipeline, steps, per_day):
     *earlier, last_but_one, last = days = days_from(D1, 14)

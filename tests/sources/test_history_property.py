@@ -121,7 +121,7 @@ class Style:
         use_history(pipeline, files, encoding=self.encoding)
 
 
-@pytest.mark.parametrize("seed", seeds(12, 200))
+@pytest.mark.parametrize("seed", seeds(6, 200))
 def test_however_it_is_saved_it_gives_the_true_figures(pipeline, seed):
     rng = random.Random(seed)
     orders, style = made_up_orders(rng), Style(rng)

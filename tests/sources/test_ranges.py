@@ -19,6 +19,7 @@ from orders_pipeline.steps.stage.typing import Typist
 from orders_pipeline.warehouse.duckdb import scratch_engine
 from tests.servers.shopify import Shopify, returned, sale
 from tests.servers.woocommerce import WooCommerce
+from tests.support.marks import slow
 from tests.support.orders import D1, day_plus, days_from, order, orders
 from tests.support.sources import ids, stage_days
 
@@ -119,6 +120,7 @@ def test_woocommerce_keeps_each_orders_refunds_and_parent(pipeline):
     assert together[day_plus(D1, 3)]["adjustment_lines"]
 
 
+@slow
 @pytest.mark.parametrize("exports", ["COMPLETED", "FAILED", "refused", "forbidden"])
 def test_shopify_exports_a_large_range_in_bulk_or_else_pages_it(pipeline, exports):
     with Shopify() as shop:

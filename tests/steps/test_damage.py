@@ -6,6 +6,7 @@ from orders_pipeline.errors import Cause
 from orders_pipeline.lake import ledger
 from orders_pipeline.steps.integrity import records
 from tests.support.damage import publish_two_days, stored
+from tests.support.marks import slow
 from tests.support.orders import D1, D2, D3, bad_order, day_plus, order, orders, refunded
 from tests.support.steps import Steps
 
@@ -64,6 +65,7 @@ def test_an_edit_by_hand_is_noticed(pipeline, steps, edit):
     assert EDITS[edit] in steps.damage()
 
 
+@slow
 @pytest.mark.parametrize("edit", TO_UNDO)
 def test_a_restore_undoes_it_and_asks_the_source_nothing(pipeline, steps, as_published, edit):
     pipeline.execute(edit)
@@ -89,6 +91,7 @@ def d1_lost_its_lines(pipeline):
     pipeline.execute(f"delete from marts.fct_order_lines where order_day = '{D1}'")
 
 
+@slow
 def test_no_load_builds_on_a_damaged_day_until_it_is_restored(pipeline, steps, d1_lost_its_lines):
     refund_on_d3(pipeline)
     steps.run(D3, fails={D3: Cause.DAMAGE})
@@ -136,6 +139,7 @@ def test_a_restore_gives_what_was_published_and_not_what_was_last_fetched(
     assert stored(pipeline) == as_published
 
 
+@slow
 def test_an_old_snapshot_is_noticed_and_caught_up(pipeline, steps):
     snapshot = (file := pipeline.home / "warehouse.duckdb").read_bytes()
     refund_on_d3(pipeline)
@@ -155,11 +159,13 @@ def d1_is_lost(pipeline, steps):
     assert steps.restore() == [D1]
 
 
+@slow
 def test_a_day_that_the_lake_cannot_rebuild_is_left_as_found(pipeline, steps, d1_is_lost):
     assert steps.restore() == [D1] and steps.damage() == {"lost": [D1]}
     assert len(pipeline.ids()) == 7 + 3 and len(pipeline.exported(D1)) == 8
 
 
+@slow
 def test_a_lost_days_changes_wait_until_it_is_fetched_again(pipeline, steps, d1_is_lost):
     refund_on_d3(pipeline)
     steps.run(D3)
@@ -168,11 +174,13 @@ def test_a_lost_days_changes_wait_until_it_is_fetched_again(pipeline, steps, d1_
     assert pipeline.report()[D1, "EUR"] == (8, 80, 6) and steps.damage() == {}
 
 
+@slow
 @pytest.mark.parametrize("step", ["load", "export"])
 def test_no_step_takes_a_lost_day(steps, d1_is_lost, step):
     steps.run(D1, start=step, fails={D1: Cause.LAKE_FILE})
 
 
+@slow
 def test_a_lost_day_is_sound_again_once_it_adds_up(pipeline, steps):
     pipeline.lose_batches(D1)
     for total, lost in ((11, [D1]), (10, [])):
@@ -199,6 +207,7 @@ def test_a_damaged_record_is_written_again_from_the_ledger(steps, torn_record):
     assert steps.damage() == {}
 
 
+@slow
 def test_a_damaged_record_costs_its_day_if_the_warehouse_is_lost_too(pipeline, steps, torn_record):
     pipeline.lose_warehouse()
     assert D2 in steps.restore()
@@ -207,6 +216,7 @@ def test_a_damaged_record_costs_its_day_if_the_warehouse_is_lost_too(pipeline, s
     assert pipeline.report() == {(D1, "EUR"): (8, 80, 4), (D2, "EUR"): (3, 30, 0)}
 
 
+@slow
 def test_the_lakes_record_catches_up_after_a_crash(pipeline, steps, monkeypatch):
     def crash(lake, loads):
         raise SystemExit

@@ -11,6 +11,7 @@ from orders_pipeline.errors import UsageError
 from orders_pipeline.operations import erase
 from orders_pipeline.operations.erase import files
 from tests.support.erasure import ANN, SALES, places_with, stock
+from tests.support.marks import slow
 from tests.support.orders import D1, D2, D3, order
 from tests.support.steps import Steps
 
@@ -76,6 +77,7 @@ def test_no_restore_brings_her_back(pipeline, steps, erased):
     assert not places_with(pipeline) and pipeline.report() == SALES
 
 
+@slow
 def test_an_erasure_that_was_cut_short_is_finished_by_another(pipeline, steps, stocked):
     with mock.patch.object(files, "erase_raw", side_effect=SystemExit), pytest.raises(SystemExit):
         steps.erase(ANN["email"])
@@ -84,6 +86,7 @@ def test_an_erasure_that_was_cut_short_is_finished_by_another(pipeline, steps, s
     assert not places_with(pipeline) and steps.damage() == {}
 
 
+@slow
 def test_a_second_attempt_finds_an_address_that_only_the_first_could_learn(pipeline, steps):
     def killed_on_the_second_day(lake, raw, *args):
         if str(raw.day) == D2:
@@ -215,6 +218,7 @@ def test_a_fetch_that_starts_after_the_record_keeps_its_pages(pipeline, steps, s
     assert pipeline.lake.keys(f"raw/day={D3}") == pages[1:]
 
 
+@slow
 def test_a_guest_whose_pages_have_expired_fails_the_command_until_her_order_is_named(
     pipeline, steps
 ):
@@ -233,6 +237,7 @@ def test_a_damaged_staged_file_does_not_stop_it(pipeline, steps, stocked):
     assert not steps.erase(ANN["email"])[1]
 
 
+@slow
 def test_an_extra_field_goes_that_is_no_longer_declared_or_could_not_be_read(pipeline, steps):
     pipeline.set(
         source__extra_fields={"street": "street", "floor": {"path": "floor", "type": "integer"}}

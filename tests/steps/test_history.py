@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from orders_pipeline.errors import Cause
+from tests.support.marks import slow
 from tests.support.orders import D1, D2, D3, day_plus, order
 
 D4, D5 = day_plus(D3, 1), day_plus(D3, 2)
@@ -58,6 +59,7 @@ def test_a_later_change_from_the_api_wins_and_is_no_difference(pipeline, steps, 
     assert pipeline.sales() == taken_over and steps.agrees(D1, D4)
 
 
+@slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -73,6 +75,7 @@ def test_nothing_in_the_files_undoes_it(pipeline, steps, taken_over, text):
     assert pipeline.sales() == taken_over
 
 
+@slow
 def test_a_restore_needs_no_files(pipeline, steps, taken_over):
     (pipeline.folder / "old.csv").unlink()
     pipeline.lose_warehouse()

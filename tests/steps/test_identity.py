@@ -5,7 +5,7 @@ import pytest
 from orders_pipeline.errors import Cause
 from tests.support.erasure import ANN, places_with
 from tests.support.histories import CONSTANTS, use_history
-from tests.support.marks import on
+from tests.support.marks import on, slow
 from tests.support.orders import D1, day_plus, order
 from tests.support.steps import refused
 
@@ -54,6 +54,7 @@ def test_reconcile_neither_agrees_nor_asks_for_a_repair(steps, colliding):
     assert not result.agrees and not result.differs
 
 
+@slow
 def test_the_run_names_the_setting_and_its_incident_pages_no_one(
     pipeline, prepared, new_platform, receivers
 ):
@@ -62,6 +63,7 @@ def test_the_run_names_the_setting_and_its_incident_pages_no_one(
     assert list(pipeline.incidents()) == [Cause.QUARANTINE] and not receivers.actions
 
 
+@slow
 @on("duckdb", "postgres", "redshift")
 def test_a_prefix_renames_what_is_published_and_restores_so(pipeline, steps, colliding):
     use(pipeline, id_prefix="old-")
@@ -105,6 +107,7 @@ def test_nobody_is_erased_while_an_id_could_be_a_strangers(steps, colliding):
         steps.erase(ANN["email"])
 
 
+@slow
 def test_after_a_rename_an_erasure_spares_the_stranger_with_that_id(pipeline, steps, colliding):
     use(pipeline, id_prefix="old-")
     steps.load(D1, NEW)
@@ -112,6 +115,7 @@ def test_after_a_rename_an_erasure_spares_the_stranger_with_that_id(pipeline, st
     assert pipeline.ids("marts.fct_orders where customer_id = 'C7'") == ["1", "3"]
 
 
+@slow
 def test_an_erasure_from_before_the_rename_follows_it(pipeline, steps, new_platform):
     use(pipeline, OLD.replace(ANN["email"], ""))
     steps.load(D1)

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from orders_pipeline.errors import Cause
-from tests.support.marks import slow
+from tests.support.marks import long, slow
 from tests.support.orders import D1, D2, D3, bad_order, order
 from tests.support.projects import RAW_ORDERS, STG_ORDERS, TEAM
 
@@ -107,6 +107,7 @@ def changed_staging(pipeline):
     pipeline.add_to_dbt({STG_ORDERS: CHANGED_STAGING})
 
 
+@long
 def test_a_changed_environment_variable_reaches_the_model(pipeline, steps, changed_staging):
     pipeline.shop.put([order("a")])
     for word in ("first", "second"):

@@ -3,6 +3,7 @@
 import pytest
 
 from orders_pipeline.errors import Cause
+from tests.support.marks import long
 from tests.support.orders import D1, basket
 from tests.support.steps import Steps
 
@@ -44,7 +45,7 @@ def test_the_views_can_go_to_another_schema(pipeline, name_taken):
     assert pipeline.value("select total_sales from other.daily_sales") == 104
 
 
-@pytest.mark.slow
+@long
 def test_dbt_by_hand_leaves_someone_elses_table_alone_too(pipeline, name_taken):
     pipeline("dbt", "run")
     assert pipeline.rows("select * from reporting.customers") == [(7,)]

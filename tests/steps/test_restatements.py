@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.marks import slow
 from tests.support.orders import D1, D2, D3, basket, day_plus, order, refunded
 
 
@@ -66,6 +67,7 @@ def test_a_refund_just_before_midnight_is_in_its_day(pipeline, steps):
     assert pipeline.ids("ops.held_orders") == ["a"]
 
 
+@slow
 @pytest.mark.parametrize("total", ["1.00", "much"])
 def test_such_a_later_change_cannot_block_the_day_or_unpublish_its_order(pipeline, steps, total):
     pipeline.shop.put([basket("a")])
