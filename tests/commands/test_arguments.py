@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.marks import slow
 from tests.support.orders import D1, D2
 
 
@@ -48,6 +49,7 @@ def test_a_setting_that_cannot_work_is_refused_by_name_before_anything_is_writte
     assert named in pipeline("run", expect=2).err and not any(pipeline.folder.iterdir())
 
 
+@slow
 def test_a_severity_for_a_check_that_does_not_exist_is_refused(pipeline):
     pipeline.set(checks__severity__rowcount="error")
     assert "checks.severity.rowcount" in pipeline("run", expect=2).err

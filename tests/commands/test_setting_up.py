@@ -125,6 +125,7 @@ def test_a_check_that_hangs_holds_up_no_other(pipeline, prepared):
     assert (statuses["source"], statuses["lake"]) == ("fail", "ok")
 
 
+@slow
 def test_the_demo_says_so_and_keeps_to_its_own_home(pipeline):
     pipeline.use_no_source()
     pipeline.set(demo__orders_per_day=20)

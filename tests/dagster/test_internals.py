@@ -10,6 +10,7 @@ from dagster_dbt import DbtCliResource
 from orders_pipeline.dagster_internals import backfills, daemon, state
 from orders_pipeline.dagster_internals.runs import planned_steps
 from tests.support.home import ROOT
+from tests.support.marks import slow
 from tests.support.orders import D1
 
 EVALUATION = dg.DagsterEventType.ASSET_CHECK_EVALUATION
@@ -44,6 +45,7 @@ def test_the_ui_hears_of_new_events(pipeline):
         assert heard.wait(20)
 
 
+@slow
 def test_days_of_assets_and_checks_are_stored_as_dagster_itself_stores_them(
     pipeline, one_bad_day, tmp_path
 ):

@@ -9,7 +9,7 @@ from dagster.components.testing import create_defs_folder_sandbox
 from orders_pipeline import definitions
 from orders_pipeline.dagster_internals import backfills
 from orders_pipeline.errors import Cause
-from tests.support.marks import slow
+from tests.support.marks import long, slow
 from tests.support.orders import D1, D2, order, orders
 from tests.support.pipeline import QUIET
 
@@ -119,7 +119,7 @@ def test_their_assets_run_before_and_after_ours_and_not_after_a_blocked_day(pipe
     assert [incident["days"] for incident in incidents(pipeline)] == [[D2]]
 
 
-@slow
+@long
 def test_their_failures_open_no_incident_even_in_a_shared_job(pipeline, shared_job):
     pipeline.shop.put([order("trouble")])
     assert not pipeline.materialize(job=shared_job[0]).success

@@ -59,6 +59,7 @@ def test_acknowledging_reaches_the_board_and_pagerduty(pipeline, receivers, link
     assert "Ada" in str(board(pipeline)) and receivers.actions == ["trigger", "acknowledge"]
 
 
+@slow
 def test_the_override_publishes_the_day_and_clears_the_board(pipeline, receivers, link):
     assert link("override", by="Ada", reason="a test order").success
     assert pipeline.ids() == ["good"] and pipeline.green_days("lake/exports") == {pipeline.due}
@@ -84,6 +85,7 @@ def test_a_typing_error_in_the_launchpad_opens_no_incident(pipeline, link):
     assert pipeline.incidents().keys() == {Cause.GATE}
 
 
+@slow
 def test_an_incident_outlives_dagsters_database(pipeline, receivers, link):
     shutil.rmtree(pipeline.home / "dagster")
     assert pipeline.incidents()[Cause.GATE]["days"] == [pipeline.due]

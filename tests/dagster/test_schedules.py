@@ -9,6 +9,7 @@ from orders_pipeline.alerts import incidents
 from orders_pipeline.days import utc_now
 from orders_pipeline.errors import Cause
 from tests.support.events import sensor_tick
+from tests.support.marks import slow
 from tests.support.orders import day_plus
 from tests.support.paging import report
 
@@ -60,6 +61,7 @@ def test_only_the_due_day_has_a_freshness_policy(pipeline):
     assert [spec.key.to_user_string() for spec in specs if spec.freshness_policy] == ["ops/due_day"]
 
 
+@slow
 def test_freshness_follows_the_due_day_and_no_old_backfill(pipeline, steps):
     pipeline.set(schedule__at=f"{utc_now() - timedelta(hours=3):%H:%M}")
     steps.run(day_plus(pipeline.due, -30))

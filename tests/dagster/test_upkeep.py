@@ -37,6 +37,7 @@ def test_the_comparison_of_counts_fails_a_check_with_the_order_that_is_gone(pipe
     assert "A1" in failed_checks(pipeline.launch("reconcile_counts"))["counts_agree"]
 
 
+@slow
 def test_older_days_are_compared_in_turn_unless_they_are_out_of_reach(pipeline, steps):
     days = [day_plus(utc_now().date(), -back) for back in (23, 22, 21)]
     pipeline.shop.put(order(day, day) for day in days)

@@ -65,6 +65,7 @@ def test_cancelling_a_submitted_backfill_stops_its_run(pipeline, dagster):
     assert has_no_process_left(pipeline, run_id)
 
 
+@long
 def test_stop_ends_a_run_that_waits_for_its_retry(pipeline, dagster):
     pipeline.server.before = lambda request: Reply(503, b"")
     run_id = dagster.launch(D1)

@@ -24,6 +24,7 @@ def engine(request):
     return request.param
 
 
+@slow
 def test_a_launch_publishes_the_demo_shop_as_it_is_served(pipeline, prepared, server):
     server.serve_the_demo(orders_per_day=120)
     pipeline.backfill(D1, D2)
@@ -126,6 +127,7 @@ def test_a_day_that_lists_nothing_any_more_is_deleted_only_by_an_override(pipeli
     assert pipeline.ids("ops.deleted_orders") == ["a"]
 
 
+@slow
 def test_unusable_and_vanished_amounts_take_their_orders_out(pipeline, steps):
     pipeline.shop.put([*orders(200), refunded("A0", "4.00", D1)])
     steps.load(D1)

@@ -9,6 +9,7 @@ from orders_pipeline.demo.server import Reply
 from orders_pipeline.errors import Cause
 from orders_pipeline.runs import journal
 from tests.servers.receivers import ROUTING_KEY, SLACK_TOKEN
+from tests.support.marks import slow
 from tests.support.orders import D1
 from tests.support.paging import causes, report, tick
 
@@ -50,6 +51,7 @@ def test_pagerduty_failing_loses_nothing_and_does_not_hold_up_slack(pipeline, re
     assert len({event["dedup_key"] for event in receivers.events}) == 1
 
 
+@slow
 def test_two_passes_at_once_send_one_message(pipeline, receivers):
     receivers.slack_faults = ["slow"]
     report(pipeline)

@@ -140,6 +140,7 @@ def test_silence_is_the_all_clear_and_an_open_issue_is_not_filed_twice(pipeline,
     assert len(receivers.said()) == 2 and len(receivers.issues) == 1
 
 
+@slow
 def test_damage_pages_with_a_restore_which_resolves_it(pipeline, published, receivers):
     pipeline.execute("delete from marts.fct_order_lines")
     pipeline("sweep", expect=1)

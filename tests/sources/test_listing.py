@@ -16,6 +16,7 @@ from orders_pipeline.lake import batches
 from orders_pipeline.settings.model import Faults
 from orders_pipeline.sources.auth import read_credentials
 from tests.support.home import LOGIN
+from tests.support.marks import slow
 from tests.support.orders import D1, D2, D3, day_plus, order, orders
 from tests.support.sources import fetch, ids, stage, stage_days
 
@@ -135,6 +136,7 @@ def test_a_secret_that_is_not_json_is_refused_and_not_shown(pipeline, aws):
     assert "hunter2" not in str(refusal.value)
 
 
+@slow
 def test_several_workers_share_the_rate_limit(pipeline, server):
     server.shop.put(orders(240))
     server.faults = Faults(requests_per_second=40, latency_seconds=0.02)
@@ -144,6 +146,7 @@ def test_several_workers_share_the_rate_limit(pipeline, server):
     assert server.statuses[429] <= 0.1 * server.statuses[200]
 
 
+@slow
 @pytest.mark.parametrize("form", ["seconds", "date"])
 def test_retry_after_is_obeyed(pipeline, server, form):
     resume = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=2)

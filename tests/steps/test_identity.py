@@ -139,6 +139,7 @@ def other_ids(pipeline):
     pipeline.shop.put([order("001", D1, f"{NEW}T09:00:00Z")])
 
 
+@slow
 @pytest.mark.parametrize("loads", [[[D1], [NEW]], [[NEW], [D1]], [[D1, NEW]]], ids=str)
 def test_an_order_that_the_history_lacks_is_held(pipeline, steps, other_ids, loads):
     for days in loads:
@@ -146,6 +147,7 @@ def test_an_order_that_the_history_lacks_is_held(pipeline, steps, other_ids, loa
     assert pipeline.ids() == ["1", "2"] and unresolved(pipeline) == ["001"]
 
 
+@slow
 @pytest.mark.parametrize(("complete", "ids"), [(True, ["1", "2"]), (False, ["001", "1", "2"])])
 def test_a_setting_decides_it(pipeline, steps, other_ids, complete, ids):
     steps.load(D1, NEW)
@@ -154,6 +156,7 @@ def test_a_setting_decides_it(pipeline, steps, other_ids, complete, ids):
     assert pipeline.ids() == ids and not unresolved(pipeline)
 
 
+@slow
 def test_an_override_lets_it_in_for_good(pipeline, steps, other_ids):
     steps.load(D1, NEW)
     steps.load(D1, start=steps.decide(D1, keep=True))

@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from orders_pipeline.errors import Cause
+from tests.support.marks import slow
 from tests.support.orders import D1, D2, order, orders, refunded
 from tests.support.steps import refused
 
@@ -31,6 +32,7 @@ def test_it_can_keep_them_also_when_they_are_fetched_again(pipeline, steps, bloc
     assert pipeline.sales() == {(D1, "EUR"): (2, Decimal("11.23"), 0)}
 
 
+@slow
 @pytest.mark.parametrize("change", [{"total": "999999.00"}, {"updated_at": f"{D1}T12:00:00Z"}])
 def test_a_kept_order_that_changes_is_judged_afresh(pipeline, steps, blocked, change):
     steps.override(D1, keep=True)

@@ -7,6 +7,7 @@ import pytest
 
 from orders_pipeline.errors import Cause
 from orders_pipeline.lake import ledger
+from tests.support.marks import slow
 from tests.support.orders import D1, D2, order, orders
 from tests.support.steps import refused
 
@@ -112,6 +113,7 @@ def test_a_restore_refuses_another_zone_before_it_changes_anything(pipeline, ste
     assert not (pipeline.home / "warehouse.duckdb").exists()
 
 
+@slow
 def test_a_restore_stages_a_batch_again_by_the_map_that_it_was_published_with(pipeline, steps):
     pipeline.set(source__statuses={"paid": "shipped"})
     steps.load(D1, start="stage")

@@ -3,6 +3,7 @@
 import pytest
 
 from orders_pipeline.errors import Cause
+from tests.support.marks import slow
 from tests.support.orders import D1, D2, D3, order, refunded
 
 pytestmark = pytest.mark.usefixtures("published")
@@ -38,6 +39,7 @@ def test_the_order_is_back_once_it_is_mended(pipeline, steps, unusable):
     assert pipeline.report() == {(D1, "EUR"): (3, 30, 10)} and in_quarantine(pipeline) == 0
 
 
+@slow
 def test_an_accepted_quarantine_agrees_until_the_order_has_another_fault(pipeline, steps, unusable):
     steps.override(D1)
     assert steps.agrees(D1)
@@ -70,6 +72,7 @@ def test_an_amount_that_vanishes_is_unknown_but_one_that_was_zero_stays_so(
     assert not steps.agrees(D1)
 
 
+@slow
 def test_an_override_can_say_that_a_vanished_amount_is_zero(pipeline, steps, vanished):
     steps.override(D1, keep=True)
     assert pipeline.report()[D1, "EUR"] == (3, 30, 0) and steps.agrees(D1)
