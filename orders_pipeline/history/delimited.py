@@ -44,8 +44,9 @@ class DelimitedFile:
             raise Refused(f"{name} is cut off or damaged ({error}); copy it again") from None
         except csv.Error as error:
             raise Refused(
-                f"{name} has a quote that is not closed, or text after a closing one, on or before "
-                f"line {self._lines_read:,} ({error}); within quotes, write a quote twice"
+                f"{name} is cut off, or has a quote that is not closed or text after a closing "
+                f"one, on or before line {self._lines_read:,} ({error}); copy it again, or within "
+                "quotes, write a quote twice"
             ) from None
 
     def _open(self) -> IO[str]:
@@ -122,7 +123,7 @@ class DelimitedFile:
         is_cut = len(last) < min(map(len, above))
         if place < len(self._header) and column_name(self._header[place]) in uniform_columns:
             cells = (row[place] for row in above if row != self._header and place < len(row))
-            shapes, own = set(map(_shape, cells)), _shape(last[-1])
+            shapes, own = set(map(_shape, cells)) - {""}, _shape(last[-1])
             is_cut |= len(shapes) == 1 and own not in shapes and min(shapes).startswith(own)
         if is_cut:
             yield (

@@ -53,6 +53,13 @@ def test_an_unreadable_price_is_named_and_not_the_total_that_it_spoils(pipeline)
     assert pick(staged(pipeline)["quarantine"], "reason")[0].endswith(": about 12.50")
 
 
+@pytest.mark.parametrize("left", ["4.9", ""])
+def test_a_cut_amount_is_noticed_though_its_column_has_blanks(pipeline, left):
+    text = rows_of("amount,shipping", "1,20.00,4.95", "1,8.00,", f"2,10.00,{left}")
+    use(pipeline, text.rstrip())
+    assert "cut off" in refusal(pipeline)
+
+
 def test_discounts_that_are_all_negative_are_taken_off(pipeline):
     use(pipeline, rows_of("amount,discount", "1,100,-10", "2,50,0", "credit,-100,10"))
     assert amounts(pipeline, "discount total") == [(-10, -90), (0, 50), (10, 90)]
