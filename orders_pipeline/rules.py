@@ -7,7 +7,8 @@ from orders_pipeline.schema import POSTPONED, SAME_ID, SET_ASIDE_LATER
 
 # Of two versions of an order, the one that sorts first wins.
 NEWEST_FIRST = "updated_at desc, _ingested_at desc"
-IS_SALE = "status not in ('pending', 'cancelled')"
+NOT_SOLD = ("pending", "cancelled")
+IS_SALE = f"status not in {NOT_SOLD}"
 # Some shops book a return as an order of its own, which has no total.
 IS_PURCHASE = "not (total = 0 and refunded > 0)"
 

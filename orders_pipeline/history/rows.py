@@ -53,10 +53,8 @@ class Rows:
         self.fields = [f for f in self.map.fields.values() if self.columns & {*read_for([f])}]
         self.has_lines = bool(self.columns & {*read_for(self.map.of_line)} - self._of_order)
         self._numbers = formats.NumberFormat(all(sheet.kind == "table" for sheet in self.sheets))
-        self._dates, self._has_symbols = (
-            formats.DateFormat(any(sheet.kind == "workbook" for sheet in self.sheets)),
-            False,
-        )
+        self._dates = formats.DateFormat(any(sheet.kind == "workbook" for sheet in self.sheets))
+        self._has_symbols = False
         self._settle_formats()
 
     @property

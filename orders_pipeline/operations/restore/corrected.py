@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from orders_pipeline import rules, schema
+from orders_pipeline import rules
 from orders_pipeline.dbt.graph import PUBLISHED_AS
 from orders_pipeline.lake.batches import StagedBatch, StagedFile
 from orders_pipeline.operations.restore.published import Published
@@ -65,7 +65,7 @@ def _load_corrections(context: Context, db: Session, batch: StagedBatch, found: 
 
 
 def _relation(context: Context, db: Session, kind: str, through_models: Collection[str]) -> Sql:
-    columns = [c.name for c in context.tables.staged[kind].unstamped if c not in schema.NOTES]
+    columns = [column.name for column in corrections.columns_of(context.tables, kind)]
     query = db.sql(
         f"""select {{columns}} from {{raw}}.{kind} as given
         where not coalesce(_batch_id in {{modelled}}, false) and (_load_id = 'after' or not exists (

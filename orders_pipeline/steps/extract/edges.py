@@ -5,7 +5,7 @@ An API that keeps a rolling window cuts its oldest day, and an export cuts the d
 
 from datetime import date, datetime
 
-from orders_pipeline import schema
+from orders_pipeline import rules, schema
 from orders_pipeline.days import bounds
 from orders_pipeline.errors import Cause, Problem
 from orders_pipeline.lake import ledger
@@ -13,7 +13,7 @@ from orders_pipeline.sources import Source, Window
 from orders_pipeline.sources.base import LONG_AGO, REFUSALS
 from orders_pipeline.steps.context import Context
 
-NO_SALE = ("pending", "cancelled", schema.DELETED)
+NO_SALE = (*rules.NOT_SOLD, schema.DELETED)
 
 
 def oldest_days(context: Context, api: Source, days: list[date]) -> set[date]:

@@ -114,5 +114,6 @@ def _delete_earlier_staging(lake: Lake, load: ledger.Load) -> None:
     if load.staged and load.staged == _staged(lake, load.load):
         files = lake.keys(batches.folder("staged", load.load["_batch_id"]))
         kept = {file.key for file in load.staged.all_files}
-        kept |= {key for key in files if f"/corrections={load.load['corrections']}/" in key}
+        corrections = batches.corrections_folder(load.load["_batch_id"], load.load["corrections"])
+        kept |= {key for key in files if key.startswith(f"{corrections}/")}
         lake.delete([key for key in files if key.endswith(".parquet") and key not in kept])

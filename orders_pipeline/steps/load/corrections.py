@@ -17,8 +17,14 @@ from orders_pipeline.steps.context import Context
 from orders_pipeline.warehouse import Session, Sql
 from orders_pipeline.warehouse.base import names, quote
 from orders_pipeline.warehouse.duckdb import write_parquet
+from orders_pipeline.warehouse.tables import Tables
 
 SIDES = ("before", "after")
+
+
+def columns_of(tables: Tables, kind: str) -> list[Column]:
+    """Return the columns that the files of this kind have."""
+    return [column for column in tables.staged[kind].unstamped if column not in NOTES]
 
 
 def key(batch_id: str, corrections: str, kind: str, side: str) -> str:
@@ -38,10 +44,7 @@ def keep(context: Context, db: Session, ids: list[str]) -> dict[str, str]:
     """Write what the models changed in these batches. Return an id for each that has changes."""
     if not context.graph.has_own_staging:
         return {}
-    columns = {
-        kind: [c for c in context.tables.staged[kind].unstamped if c not in NOTES]
-        for kind in PUBLISHED_AS
-    }
+    columns = {kind: columns_of(context.tables, kind) for kind in PUBLISHED_AS}
     rows = _both_sides(db, ids, columns)
     differences = (
         f"({rows[kind, one]} except {rows[kind, other]}) as {kind}_{one}"
