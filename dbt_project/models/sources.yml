@@ -47,13 +47,13 @@ sources:
       - name: today_orders
         description: One row per order of the days that are not published yet.
       - name: first_orders
-        description: One row per buyer and address, with their first order.
+        description: One row per buyer and address in the facts, with their first purchase, or else first order.
       - name: address_owners
-        description: One row per address that both a guest and an account have used.
+        description: One row per address that both a guest and an account have used. Several accounts make no owner.
       - name: products_sold
         description: One row per day, currency and product of the sales in the facts.
       - name: adjusted_lines
-        description: One row per change of a sale and line that it affects.
+        description: One row per change of a sale and line that it affects, whether or not it names the line.
       - name: rates
         description: One row per day and currency of the sales that has an exchange rate.
       - name: meta

@@ -64,6 +64,7 @@ ORDER = (
     Column("total", "decimal", "What the shop charged, before refunds.", required=True),
     money("refunded", "Paid back so far."),
 )
+OPTIONAL_AMOUNTS = [column.name for column in ORDER if column.default]
 # What sales are broken down by. One that cannot be read is null, and never costs its order.
 DIMENSIONS = (
     dimension("order_number", "The number that the customer sees."),

@@ -5,9 +5,8 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +51,11 @@ class Project:
     assets never vanish from the UI, and a broken added model holds up no load.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: Settings, while_parsing: Callable[[], object] = lambda: None
+    ) -> None:
+        """`while_parsing` is work to do in the seconds for which dbt parses, if it has to."""
+        self.settings, self._while_parsing = settings, while_parsing
         self.home = (
             settings.data_dir / "dbt" / ("" if settings.shop == MAIN else f"shop-{settings.shop}")
         )
@@ -152,10 +154,8 @@ class Project:
         return msgspec.convert(reply["results"], list[Result])
 
     def _run_parse(self, parse: Parse) -> None:
-        """Have the worker parse, and meanwhile import dagster-dbt if it is to read the result."""
         with ThreadPoolExecutor(1) as pool:
-            if "dagster" in sys.modules:
-                pool.submit(import_module, "dagster_dbt")
+            pool.submit(self._while_parsing)
             self._ask(parse, ["parse", "--no-partial-parse", "--vars", self.variables()], None)
 
     def warm_up(self) -> None:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from importlib import import_module
 
 import dagster as dg
 
@@ -62,7 +63,7 @@ def _parts(
     settings: Settings, clock: Clock, echo: Callable[[str], None]
 ) -> tuple[Specs, Resources]:
     warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec")
-    project = Project(settings)
+    project = Project(settings, while_parsing=lambda: import_module("dagster_dbt"))
     return Specs(project), Resources(settings, project, clock, echo)
 
 

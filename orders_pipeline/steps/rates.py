@@ -12,11 +12,20 @@ from orders_pipeline.sources.rates.reading import Rates, read
 from orders_pipeline.steps.outcome import CheckResult, Outcome
 from orders_pipeline.steps.services import Services
 from orders_pipeline.storage.lake.base import Lost
+from orders_pipeline.storage.ledger import load_log
 from orders_pipeline.storage.warehouse import Session
 from orders_pipeline.storage.warehouse.base import names
 from orders_pipeline.storage.warehouse.tables import RATES
 
 CHECK = "rates_cover_sales"
+# The first two parts have the days and currencies of `reporting.sales`, without reading its orders.
+# A sale that was closed in another reporting currency needs a rate to be taken out again.
+NEEDED = f"""select day, currency from (
+    select distinct order_day as day, currency from {{ops}}.products_sold
+    union select distinct day, currency from {{reporting}}.adjustments
+) as booked where currency <> {{base}} and day in ({load_log.LOADED_DAYS})
+union select day, currency from {{reporting}}.closed_sales
+where currency <> {{base}} and coalesce(reporting_currency, '') <> {{base}}"""
 Needed = set[tuple[date, str]]  # days, each with a currency
 File = bytes | Problem | None  # its content, or why it cannot be had, or None if none is set
 
@@ -66,11 +75,7 @@ def take_in(services: Services, db: Session, file: File, keeps_copy: bool = True
     if not (base := services.settings.reporting.currency):
         return Refreshed()
     content, problem = (None, file) if isinstance(file, Problem) else (file, None)
-    # A sale that was closed in another reporting currency needs a rate to be taken out again.
-    query = """select day, currency from {reporting}.sales where currency <> {base}
-        union select day, currency from {reporting}.closed_sales
-        where currency <> {base} and coalesce(reporting_currency, '') <> {base}"""
-    needed: Needed = set(db.tuples(query, base=base))
+    needed: Needed = set(db.tuples(NEEDED, base=base))
     currencies = {currency for _, currency in needed}
     rates = Rates({}, days_good=0)
     if content is not None:

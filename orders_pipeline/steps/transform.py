@@ -20,13 +20,7 @@ from orders_pipeline.storage.lake.batches import StagedBatch
 from orders_pipeline.storage.ledger import batch_log
 from orders_pipeline.storage.warehouse import Session
 from orders_pipeline.storage.warehouse.base import stored_time
-from orders_pipeline.storage.warehouse.meta import (
-    PADDED_IDS,
-    VIEWS,
-    note_count,
-    read_meta,
-    set_meta,
-)
+from orders_pipeline.storage.warehouse.meta import VIEWS, read_meta, set_meta
 
 
 def transform(services: Services, days: list[date]) -> Outcome:
@@ -118,24 +112,7 @@ def build_models(services: Services, db: Session, ids: list[str]) -> None:
     if not are_current:
         _refuse_undeclared_columns(services, db)
         set_meta(db, {VIEWS: version})
-    if services.settings.engine == "redshift":
-        _note_padded_ids(db, ids, meta.get(PADDED_IDS))
-
-
-def _note_padded_ids(db: Session, ids: list[str], noted: str | None) -> None:
-    """Count the order ids that end in a blank. Until there is one, no two can differ only in that.
-
-    This spares `ids_differ_in_more_than_blanks` the stored ids, which are searched here just once.
-    """
-    if noted not in (None, "0"):
-        return
-    known = "select order_id from {staging}.stg_orders where _batch_id in {ids}"
-    if noted is None:
-        known += """ union all select order_id from {marts}.fct_orders
-            union all select order_id from {ops}.held_orders"""
-    is_padded = "length(order_id || '.') > length(rtrim(order_id) || '.')"
-    count = db.sql(f"select count(*) from ({known}) as known where {is_padded}", ids=ids)
-    note_count(db, PADDED_IDS, count)
+    services.warehouse.note_padded_ids(db, ids, meta)
 
 
 def _replacements(models: list[Node]) -> str:

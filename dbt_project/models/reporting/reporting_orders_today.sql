@@ -7,10 +7,30 @@ with unpublished as (
     where status <> 'deleted' and not {{ orders_pipeline.orders_day_is_published('order_day') }} and _published_id is null
 ),
 
--- No load has seen these orders, so their customers are worked out here.
+-- No load has seen these orders, so their customers are worked out here, from the first orders
+-- that can bear on them: those at any address of anyone who shares a buyer or an address with them.
+their_addresses as (
+    select coalesce(_address_id, _buyer_id) as _address_id from unpublished
+),
+
+related_buyers as (
+    select _buyer_id from unpublished
+    union all
+    select _buyer_id from {{ source('ops', 'first_orders') }}
+    where _address_id in (select _address_id from their_addresses)
+),
+
+related_addresses as (
+    select _address_id from their_addresses
+    union all
+    select _address_id from {{ source('ops', 'first_orders') }}
+    where _buyer_id in (select _buyer_id from related_buyers)
+),
+
 known as (
     select _buyer_id, _address_id, order_id, order_day, order_date, is_purchase
     from {{ source('ops', 'first_orders') }}
+    where _address_id in (select _address_id from related_addresses)
     union all
     select
         _buyer_id, coalesce(_address_id, _buyer_id), order_id, order_day, order_date,

@@ -7,12 +7,12 @@ from operator import itemgetter
 from orders_pipeline.core import schema
 from orders_pipeline.core.money import with_currency
 from orders_pipeline.core.plural import counted
+from orders_pipeline.core.schema import OPTIONAL_AMOUNTS
 from orders_pipeline.steps.gate.findings import WARNING_ROWS_KEPT, Finding
 from orders_pipeline.steps.gate.tally import ADDS_UP, IS_INCOMPLETE, SIZE, Tally
 from orders_pipeline.storage.warehouse import Session, Sql
 from orders_pipeline.storage.warehouse.base import Row, names
 
-OPTIONAL_AMOUNTS = [column.name for column in schema.ORDER if column.default]
 # The report's sums are decimal(18,4), which ends at 10**14.
 TOO_LARGE, WORTH_A_LOOK = 9 * 10**13, 10**12
 STORED = names([*schema.ORDER, schema.ORDER_DAY])

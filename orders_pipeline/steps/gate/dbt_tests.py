@@ -10,7 +10,6 @@ from orders_pipeline.dbt.results import Result
 from orders_pipeline.steps.gate.findings import WARNING_ROWS_KEPT, Finding
 from orders_pipeline.steps.services import Services
 from orders_pipeline.storage.warehouse import Session, Sql
-from orders_pipeline.storage.warehouse.meta import PADDED_IDS, read_meta
 
 UNSCOPED = "the test returns no _batch_id, so it blocks every day of the run"
 
@@ -20,9 +19,8 @@ def run(
 ) -> tuple[dict[str, str], dict[str, list[Finding]]]:
     """Return each test's severity by the name of its check, and each batch's findings."""
     graph, tests = services.graph, services.graph.tests("quality")
-    variables: dict[str, Any] = {"batch_ids": ids}
-    if services.settings.engine == "redshift":
-        variables["orders_has_padded_ids"] = read_meta(db).get(PADDED_IDS) != "0"
+    has_padded_ids = services.warehouse.may_confuse_stored_ids(db)
+    variables = {"batch_ids": ids, "orders_has_padded_ids": has_padded_ids}
     failing = _with_rows(services, tests, variables)
     results = services.build(failing, **variables) if failing else []
     severities = {graph.check_names[test.id]: graph.severity(test) for test in tests}

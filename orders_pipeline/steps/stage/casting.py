@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from orders_pipeline.core import rules, schema
 from orders_pipeline.core.addresses import address_id
 from orders_pipeline.core.days import bounds
-from orders_pipeline.core.schema import Column
+from orders_pipeline.core.schema import OPTIONAL_AMOUNTS, Column
 from orders_pipeline.core.settings import Settings
 from orders_pipeline.sources.mapping import Mapper, every
 from orders_pipeline.sources.mapping.reading import for_each_distinct
@@ -28,7 +28,6 @@ from orders_pipeline.storage.warehouse.duckdb import DuckDbSession
 
 CLOCK_SKEW = timedelta(minutes=5)
 WIDEST_EDGE = timedelta(days=2)  # the most by which a request's window is wider than its day
-OPTIONAL_AMOUNTS = [column.name for column in schema.ORDER if column.default]
 # Some APIs send the earliest or the latest possible time when they have none.
 IS_DATED = f"""coalesce(
     adjusted_at between '1971-01-01' and _ingested_at + to_seconds({CLOCK_SKEW.seconds}), false)"""

@@ -274,6 +274,13 @@ class Warehouse(ABC):
     def query(self, text: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """Run a user's query. The engine keeps it to one statement, which can change nothing."""
 
+    def note_padded_ids(self, db: Session, ids: list[str], meta: Mapping[str, str]) -> None:  # noqa: B027
+        """Note if an order id of these batches ends in a blank, on engines that ignore those."""
+
+    def may_confuse_stored_ids(self, db: Session) -> bool:
+        """Say whether a stored order could have an id that the engine takes for another."""
+        return False
+
     def give_way_to_readers(self, db: Session) -> None:  # noqa: B027
         """Make a change of columns fail soon, rather than queue behind a reader."""
 

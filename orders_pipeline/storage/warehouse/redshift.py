@@ -16,6 +16,7 @@ from orders_pipeline.storage.lake import Lake
 from orders_pipeline.storage.warehouse import faults
 from orders_pipeline.storage.warehouse.base import Activity, Parquet, Session, Sql, names, quote
 from orders_pipeline.storage.warehouse.duckdb import scratch_engine, write_parquet
+from orders_pipeline.storage.warehouse.meta import PADDED_IDS, note_count, read_meta
 from orders_pipeline.storage.warehouse.server import Server, ServerSession
 from orders_pipeline.storage.warehouse.tables import Table
 
@@ -114,6 +115,24 @@ class Redshift(Server):
                 self.say("Redshift aborted the transaction for a conflict; trying it again.")
                 time.sleep(0.5 * attempt)
         return super().write(work)
+
+    def note_padded_ids(self, db: Session, ids: list[str], meta: Mapping[str, str]) -> None:
+        """Count the order ids that end in a blank. Until there is one, no two differ only in that.
+
+        This spares `ids_differ_in_more_than_blanks` the stored ids, which are searched just once.
+        """
+        if meta.get(PADDED_IDS, "0") != "0":
+            return
+        known = "select order_id from {staging}.stg_orders where _batch_id in {ids}"
+        if PADDED_IDS not in meta:
+            known += """ union all select order_id from {marts}.fct_orders
+                union all select order_id from {ops}.held_orders"""
+        is_padded = "length(order_id || '.') > length(rtrim(order_id) || '.')"
+        count = db.sql(f"select count(*) from ({known}) as known where {is_padded}", ids=ids)
+        note_count(db, PADDED_IDS, count)
+
+    def may_confuse_stored_ids(self, db: Session) -> bool:
+        return read_meta(db).get(PADDED_IDS) != "0"
 
     def query(self, text: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """Open the text as a cursor through Amazon's driver, which takes only one statement."""

@@ -1,4 +1,4 @@
-"""The tables that the pipeline creates. dbt's models are in dbt_project/."""
+"""The tables that the pipeline creates. dbt_project/models/sources.yml describes those of `ops`."""
 
 from dataclasses import dataclass
 
@@ -240,7 +240,6 @@ FIRST_ORDERS = Table(
         is_purchase="boolean",
         is_new_customer="boolean",
     ),
-    "One row per buyer and address in the facts: their first purchase, or else first order.",
     key=("_buyer_id",),
     second_key=("_address_id",),
     scanned_by=("order_day",),
@@ -249,7 +248,6 @@ ADDRESS_OWNERS = Table(
     "ops",
     "address_owners",
     _columns(_address_id=256, _owner_id=256),
-    "One row per address that a guest and an account have used. Several accounts make no owner.",
 )
 OF_A_PRODUCT = _columns(variant_id=256, product_id=256, sku=256, name=1024)
 PRODUCTS_SOLD = Table(
@@ -260,7 +258,6 @@ PRODUCTS_SOLD = Table(
         *OF_A_PRODUCT,
         *(Column(name, "decimal", decimal_type=SUM) for name in ("quantity", "amount", "discount")),
     ),
-    "One row per day, currency and product of the sales in the facts.",
     scanned_by=("order_day",),
 )
 ADJUSTED_LINES = Table(
@@ -271,7 +268,6 @@ ADJUSTED_LINES = Table(
         *OF_A_PRODUCT,
         *schema.ADJUSTMENT_LINE,
     ),
-    "One row per change of a sale and line that it affects, whether or not it names the line.",
     key=("order_id",),
     second_key=("adjustment_day",),
     scanned_by=("order_day",),
