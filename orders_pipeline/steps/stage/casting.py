@@ -69,11 +69,11 @@ class TypeCaster:
         db.register("given_orders", self._with_address_ids(chunk.tables["orders"]))
         children = [kind for kind, table in chunk.tables.items() if kind != "orders" and len(table)]
         for kind in children:
-            db.register(f"typed_{kind}", db.arrow(self._children(db, kind)))
+            db.register(f"typed_{kind}", db.arrow(self._children(db, kind, chunk.tables[kind])))
         orders = db.arrow(
             "select {columns}, _reason from ({orders})",
             columns=self._as_declared("orders"),
-            orders=self._orders(db, children, is_history(chunk.scopes[0].batch_id)),
+            orders=self._orders(db, chunk, children),
         )
         db.register("typed_orders", orders)
         tables = {"orders": orders.filter(orders["_reason"].is_null()).drop_columns("_reason")}
@@ -99,7 +99,7 @@ class TypeCaster:
             """(select {typed}, _batch_id, _record, _ingested_at
             from given_products as given join batches on {is_its_batch} where _unusable is null)
             where coalesce(product_id, variant_id, nullif(sku, '')) is not null""",
-            typed=typed(schema.PRODUCT),
+            typed=typed(chunk.tables["products"], schema.PRODUCT),
             is_its_batch=IS_ITS_BATCH,
         )
         return _by_batch(chunk, {"products": self._select(db, "products", rows)})
@@ -140,22 +140,27 @@ class TypeCaster:
         casts = (f"try_cast({quote(c.name)} as {c.sql_type}) as {quote(c.name)}" for c in columns)
         return Sql(", ".join(casts))
 
-    def _children(self, db: DuckDbSession, kind: str) -> Sql:
+    def _children(self, db: DuckDbSession, kind: str, given: pa.Table) -> Sql:
         fields = next(e.fields for e in every(self.mapper.orders) if e.kind == kind)
         columns: Sequence[Column] = [each.column for each in fields]
         if kind == "order_lines":
             return db.sql(
-                _statement("lines"), typed=typed(columns), fault=fault(fields, ["amount"])
+                _statement("lines"),
+                typed=typed(given, columns),
+                fault=fault(given, fields, ["amount"]),
             )
         if kind == "adjustments":
             kinds = schema.ADJUSTMENT_KINDS
             return db.sql(
-                _statement("adjustments"), typed=typed(columns), fault=fault(fields), kinds=kinds
+                _statement("adjustments"),
+                typed=typed(given, columns),
+                fault=fault(given, fields),
+                kinds=kinds,
             )
         return db.sql(
             "select _record, {typed}, {fault} as _reason from given_adjustment_lines as given",
-            typed=typed([schema.ADJUSTMENT_ID, *columns]),
-            fault=fault(fields),
+            typed=typed(given, [schema.ADJUSTMENT_ID, *columns]),
+            fault=fault(given, fields),
         )
 
     def _of_usable_orders(self, db: DuckDbSession, kind: str) -> Sql:
@@ -175,8 +180,8 @@ class TypeCaster:
             rows=rows,
         )
 
-    def _orders(self, db: DuckDbSession, children: list[str], of_history: bool) -> Sql:
-        source, entity = self.mapper.settings, self.mapper.orders
+    def _orders(self, db: DuckDbSession, chunk: Chunk, children: list[str]) -> Sql:
+        source, entity, given = self.mapper.settings, self.mapper.orders, chunk.tables["orders"]
         parts = {name: f"coalesce({name}, 0)" for name in rules.TOTAL_PARTS}
         sums = {"order_lines": "amount, null, line_discount", "adjustments": "null, refunded, null"}
         nothing = """select 0 as _record, '' as _reason, cast(0 as decimal(18,4)) as amount,
@@ -189,12 +194,12 @@ class TypeCaster:
         return db.sql(
             _statement("orders"),
             children=Sql(" union all ".join((nothing, *every_child))),
-            typed=typed([each.column for each in entity.fields], with_defaults=False),
-            fault=fault(entity.fields, ["updated_at", "total"]),
+            typed=typed(given, [each.column for each in entity.fields], with_defaults=False),
+            fault=fault(given, entity.fields, ["updated_at", "total"]),
             is_mapped=not entity.is_native,
             has_lines=source.has_lines,
             derives_discount=source.derives_discount,
-            may_lack_lines=entity.is_native or of_history,
+            may_lack_lines=entity.is_native or is_history(chunk.scopes[0].batch_id),
             no_refunds=None if entity.is_native or "refunded" in source.fields else 0,
             sum_of_parts=Sql(rules.added_up(parts)),
             besides_subtotal=Sql(rules.added_up(parts | {"subtotal": "0"})),

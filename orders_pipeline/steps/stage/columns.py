@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
+import pyarrow as pa
+
 from orders_pipeline.core import schema
 from orders_pipeline.core.schema import Column
 from orders_pipeline.sources.mapping.reading import Field
@@ -64,11 +66,18 @@ def _dimension(column: Column) -> str:
     return f"case when {fits} then nullif({tidy}, '') end"
 
 
-def typed(columns: Sequence[Column], *, with_defaults: bool = True) -> Sql:
+def _is_empty(given: pa.Table, column: Column) -> bool:
+    """Say whether a column is all null. DuckDB takes long to plan a cast, even of nothing."""
+    return bool(given[column.name].null_count == len(given))
+
+
+def typed(given: pa.Table, columns: Sequence[Column], *, with_defaults: bool = True) -> Sql:
     """Return a select list that casts the columns of `given`. An unreadable value becomes null."""
     items = []
     for column in columns:
-        if column in schema.DIMENSIONS:
+        if _is_empty(given, column):
+            value = f"cast(null as {column.sql_type})"
+        elif column in schema.DIMENSIONS:
             value = _dimension(column)
         else:
             value = _fitted(column) if column.kind == "text" else _cast(column)
@@ -78,9 +87,13 @@ def typed(columns: Sequence[Column], *, with_defaults: bool = True) -> Sql:
     return Sql(", ".join(items))
 
 
-def fault(fields: Sequence[Field], derivable: Collection[str] = ()) -> Sql:
+def fault(given: pa.Table, fields: Sequence[Field], derivable: Collection[str] = ()) -> Sql:
     """Return SQL for the first reason why a row of `given` cannot be stored, or null."""
-    checked = (field for field in fields if not field.is_dimension)
+    checked = (
+        field
+        for field in fields
+        if field.column.required or not (field.is_dimension or _is_empty(given, field.column))
+    )
     branches = [branch for field in checked for branch in _faults(field, derivable)]
     return Sql(f"case {' '.join(branches)} end" if branches else "cast(null as varchar)")
 
