@@ -174,12 +174,16 @@ def _converted(db: Session, wanted: Sql, currency: str, as_sold: list[Row]) -> l
     """Return the sales in that currency, with no rate where the view does not convert them to it.
 
     Until the next run, the view is built for the reporting currency that was set before, or none.
+    What was sold in that currency needs no second reading.
     """
-    wanted = db.sql("{wanted} and currency = {currency}", wanted=wanted, currency=currency)
-    return db.rows(SALES, wanted=wanted, **{k: Sql(v) for k, v in AS_CONVERTED.items()}) or [
-        {**row, "book": CONVERTED, "rate": 1 if row["sold_in"] == currency else None}
-        for row in as_sold
-    ]
+    own = [row | {"book": CONVERTED} for row in as_sold if row["sold_in"] == currency]
+    unrated = [r | {"book": CONVERTED, "rate": None} for r in as_sold if r["sold_in"] != currency]
+    if not unrated:
+        return own
+    foreign = "{wanted} and currency = {currency} and original_currency <> {currency}"
+    wanted = db.sql(foreign, wanted=wanted, currency=currency)
+    rated = db.rows(SALES, wanted=wanted, **{k: Sql(v) for k, v in AS_CONVERTED.items()})
+    return own + (rated or unrated)
 
 
 def _owed(settings: Settings, days: Days, due: date) -> list[date]:
