@@ -97,7 +97,7 @@ def test_staging_again_numbers_the_records_as_the_head_start_did(pipeline, serve
 
     def numbered(batch):
         with scratch_engine(services.settings) as (db, _):
-            staged_tables(services.settings, db, services.lake.root, batch)
+            staged_tables(services.settings, db, services.lake, batch)
             return db.tuples("select _record, order_id from orders order by 1")
 
     ahead = numbered(batches.read_staged(services.lake, batch_id))

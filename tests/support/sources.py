@@ -39,7 +39,7 @@ def stage_days(pipeline, days, together=True):
     query = "select distinct * exclude (_batch_id, _record, _ingested_at) from %s order by all"
     with scratch_engine(services.settings) as (engine, _):
         for batch in every.values():
-            staged_tables(services.settings, db := engine.sibling(), services.lake.root, batch)
+            staged_tables(services.settings, db := engine.sibling(), services.lake, batch)
             found[batch.raw.day] = {kind: db.rows(query % kind) for kind in KINDS}
     return {day: found[date.fromisoformat(day)] for day in days}
 

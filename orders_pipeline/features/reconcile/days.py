@@ -2,18 +2,21 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from functools import partial
 
 from orders_pipeline.core.days import bounds
 from orders_pipeline.core.errors import UsageError
 from orders_pipeline.features.reconcile.comparison import DayComparison
-from orders_pipeline.features.reconcile.orders import compare_orders
+from orders_pipeline.features.reconcile.orders import compare_orders, fetched
 from orders_pipeline.orchestration import Instance
 from orders_pipeline.orchestration.internals.state import recall, remember
 from orders_pipeline.sources import Window
+from orders_pipeline.steps.groups import in_groups
 from orders_pipeline.steps.outcome import Outcome
 from orders_pipeline.steps.services import Services, Sources
 
-SMALL_DAY = 50_000  # orders; the memory holds several such days at once
+ORDERS_AT_ONCE = 100_000  # a day that is not published may have any number, and so goes alone
+THREADS = 4
 
 
 def compare_days(
@@ -51,23 +54,28 @@ def compare_days(
     compared = outcome.each(days, count, sources.api.settings.concurrency)
     outcome.raise_any()
 
-    def look_closer(result: DayComparison) -> None:
+    def needs_a_closer_look(result: DayComparison) -> bool:
         # The source may count an order that the facts leave out, and so hide one that is gone.
         counts_prove_it = result.source_count == result.warehouse_count and not any(
             result.day in days for days in (held, voided, unresolved)
         )
         is_worth_it = result.published or result.source_count is None
-        if is_worth_it and not counts_prove_it and not result.out_of_reach:
-            compare_orders(services, sources, result, deep)
+        return is_worth_it and not counts_prove_it and not result.out_of_reach
 
-    are_small = all(r.published and r.warehouse_count <= SMALL_DAY for r in compared.values())
-    with ThreadPoolExecutor(sources.api.settings.concurrency if are_small else 1) as pool:
-        try:
-            list(pool.map(look_closer, compared.values()))
-        except BaseException:
-            sources.api.close()  # so that the other days end soon, and clear their scratch files
-            raise
+    _look_closer(services, sources, [*filter(needs_a_closer_look, compared.values())], deep)
     return list(compared.values())
+
+
+def _look_closer(
+    services: Services, sources: Sources, results: list[DayComparison], deep: bool
+) -> None:
+    """Compare these days order by order. Small ones are fetched and staged together."""
+    by_day = {result.day: result for result in results}
+    sizes = {r.day: r.warehouse_count if r.published else ORDERS_AT_ONCE for r in results}
+    for group in in_groups(sizes, ORDERS_AT_ONCE):
+        with fetched(services, sources, group) as trial, ThreadPoolExecutor(THREADS) as pool:
+            compare = partial(compare_orders, services, trial, deep=deep)
+            list(pool.map(compare, [by_day[day] for day in group]))
 
 
 def in_rotation(

@@ -19,6 +19,7 @@ from orders_pipeline.steps.services import Services, Sources
 from orders_pipeline.steps.stage import stage_days, staged_tables
 from orders_pipeline.storage.lake import batches
 from orders_pipeline.storage.lake.folder import FolderLake
+from orders_pipeline.storage.lake.scratch import scratch_folder
 from orders_pipeline.storage.warehouse import Session, Sql
 from orders_pipeline.storage.warehouse.adjustments import UNDATED
 from orders_pipeline.storage.warehouse.base import names
@@ -39,10 +40,20 @@ DETAILS = ("customer_id", "line_details", "dated_changes")
 
 
 @contextmanager
-def _both_sides(services: Services, sources: Sources, day: date) -> Iterator[Session]:
+def fetched(services: Services, sources: Sources, days: list[date]) -> Iterator[Services]:
+    """Yield services with a throwaway lake, in which the orders placed on these days are staged."""
+    with scratch_folder(services.settings) as folder:
+        trial = services.with_lake(FolderLake(folder))
+        fetch_days(trial, days, sources, only_placed=True).raise_any()
+        stage_days(trial, days).raise_any()
+        yield trial
+
+
+@contextmanager
+def _both_sides(services: Services, trial: Services, day: date) -> Iterator[Session]:
     """Yield a session with the tables `source` and `facts`, and the staged files as tables."""
     with scratch_engine(services.settings) as (scratch, folder):
-        _read_source(services, sources, day, scratch, folder)
+        _read_source(services, trial, day, scratch, folder)
         _read_facts(services, day, scratch, folder)
         if services.settings.is_history(day):
             _leave_out_what_the_api_gave(services, day, scratch)
@@ -70,14 +81,15 @@ def _leave_out_what_the_api_gave(services: Services, day: date, scratch: Session
 
 def share_that_matches(services: Services, sources: Sources, day: date) -> tuple[int, int]:
     """Count the day's published orders that have the same time and total there, and all of them."""
-    with _both_sides(services, sources, day) as scratch:
+    with fetched(services, sources, [day]) as trial, _both_sides(services, trial, day) as scratch:
         same = "select count(*) from facts semi join source using (order_id, order_date, total)"
         return scratch.value(same), scratch.value("select count(*) from facts")
 
 
-def compare_orders(services: Services, sources: Sources, result: DayComparison, deep: bool) -> None:
+def compare_orders(services: Services, trial: Services, result: DayComparison, deep: bool) -> None:
+    """Fill in the result with how its day differs between the facts and what `trial` fetched."""
     zone = services.settings.zone
-    with _both_sides(services, sources, result.day) as scratch:
+    with _both_sides(services, trial, result.day) as scratch:
         unusable = scratch.column(
             """select distinct order_id from quarantine anti join source using (order_id)
             where order_id is not null"""
@@ -178,15 +190,12 @@ def _left_out_on_purpose(tables: Tables, db: Session, scratch: Session, day: dat
 
 
 def _read_source(
-    services: Services, sources: Sources, day: date, scratch: Session, folder: Path
+    services: Services, trial: Services, day: date, scratch: Session, folder: Path
 ) -> None:
-    trial = services.with_lake(FolderLake(folder))
-    fetch_days(trial, [day], sources, only_placed=True).raise_any()
-    stage_days(trial, [day]).raise_any()
     batch = batches.read_staged(trial.lake, trial.batch_id(day))
     if not batch:
         raise Problem(Cause.LAKE, f"the scratch copy of {day} vanished")
-    staged_tables(services.settings, scratch, folder, batch)
+    staged_tables(services.settings, scratch, trial.lake, batch)
     # An inclusive window brings the next day's first order.
     scratch.run("delete from quarantine where order_day <> {day}", day=day)
     scratch.run(

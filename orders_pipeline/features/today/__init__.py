@@ -134,7 +134,7 @@ def _take_in(
         batch = stage_batches(trial, [raw.batch_id], whole_batches=True)[raw.batch_id]
         if isinstance(batch, Problem):
             raise batch
-        staged_tables(services.settings, scratch, folder, batch)
+        staged_tables(services.settings, scratch, trial.lake, batch)
         listed = [] if replaces else scratch.column(LISTED)
         with services.warehouse.reading() as db:
             oldest = db.value("select min(order_day) from {ops}.today_orders") or today

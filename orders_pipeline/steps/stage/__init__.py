@@ -7,7 +7,6 @@ fetches, so this step stages only those for which that failed or did not happen 
 
 from collections.abc import Mapping, Sequence
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 from orders_pipeline.core import progress
@@ -16,7 +15,7 @@ from orders_pipeline.core.settings import Settings
 from orders_pipeline.steps.outcome import Outcome
 from orders_pipeline.steps.services import Services
 from orders_pipeline.steps.stage.stager import Staged, open_stager
-from orders_pipeline.storage.lake import batches
+from orders_pipeline.storage.lake import Lake, batches
 from orders_pipeline.storage.lake.base import Lost
 from orders_pipeline.storage.lake.batches import StagedBatch
 from orders_pipeline.storage.ledger import lake_copy
@@ -90,10 +89,10 @@ def stage_batches(
         return unreadable | stager.finish(raws)
 
 
-def staged_tables(settings: Settings, db: Session, lake_folder: Path, batch: StagedBatch) -> None:
+def staged_tables(settings: Settings, db: Session, lake: Lake, batch: StagedBatch) -> None:
     """Load a batch from a local lake into a temporary table for each kind of staged file."""
     for kind, columns in settings.source.staged_files.items():
-        paths = ", ".join(db.literal(lake_folder / file.key) for file in batch.files[kind])
+        paths = ", ".join(db.literal(lake.url(file.key)) for file in batch.files[kind])
         nulls = ", ".join(f"cast(null as {c.sql_type}) as {quote(c.name)}" for c in columns)
         rows = f"{nulls} limit 0"
         if paths:
