@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import chain, pairwise
 
 ERASED = "[erased]"
 # `ann@a.example` is not in `joann@a.example`, `d'ann@a.example` or `ann@a.example.org`.
@@ -13,6 +13,8 @@ START, END = r"(?<![\w.+-])(?<!\w')", r"(?![\w-]|\.\w)"
 STARTS, ENDS = re.compile(START), re.compile(END)
 # WordPress gives everyone whom it anonymises the one address `deleted@site.invalid`.
 DELIVERABLE = re.compile(r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+(?<!\.invalid)")
+ONLY_AN_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(?:\.\w[\w-]*)*")  # no other can start or end in it
+AT_SIGNS = [re.compile(re.escape(sign)) for sign in (b"@", rb"\u0040", b"%40")]
 FARTHEST = 100  # how many characters before or after its @ an address may reach
 
 
@@ -52,6 +54,8 @@ class Addresses:
 
     def redact(self, text: str) -> str:
         """Replace each of the addresses in the text with `[erased]`."""
+        if "@" not in text and "%40" not in text:
+            return text
         # IGNORECASE equates more letters than `folded` does, so each match is checked again.
         return self._pattern.sub(
             lambda found: ERASED if folded(found[0]) in self.variants else found[0], text
@@ -65,6 +69,8 @@ def possible_in(text: str) -> Iterator[str]:
     these candidates is hashed and looked up.
     """
     yield (text := folded(text))
+    if ONLY_AN_ADDRESS.fullmatch(text):
+        return
     for word in text.replace("%40", "@").split():
         for before, after in pairwise(word.split("@")):
             before, after = before[-FARTHEST:], after[:FARTHEST]
@@ -75,7 +81,7 @@ def possible_in(text: str) -> Iterator[str]:
 
 def texts_with_an_at(document: bytes) -> Iterator[str]:
     """Yield the strings of a JSON document that hold an @, without decoding all of it."""
-    for at in re.finditer(rb"@|\\u0040|%40", document):
+    for at in chain.from_iterable(sign.finditer(document) for sign in AT_SIGNS):
         literal = document[document.rfind(b'"', 0, at.start()) + 1 : document.find(b'"', at.end())]
         text = literal.decode(errors="replace").rstrip("\\")
         if "\\" in text:

@@ -64,7 +64,8 @@ class Wanted:
 
     def is_in_json(self, content: bytes) -> bool:
         text = JSON_ESCAPE.sub(_unescaped, content.decode(errors="replace"))
-        return bool(self._account.search(text) or self._is_in_text(text))
+        has_an_id = any(customer in text for customer in self._customers)
+        return bool(has_an_id and self._account.search(text)) or self._is_in_text(text)
 
     def _is_in_text(self, text: str) -> bool:
         plain = _plain(text)

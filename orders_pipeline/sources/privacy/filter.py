@@ -28,6 +28,8 @@ from orders_pipeline.storage.lake import Lake
 from orders_pipeline.storage.ledger import lake_copy
 
 Paths = list[Steps]
+Ids = list[str | None]
+IDS = ("order_id", "customer.customer_id")
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,11 @@ class ErasedIds:
     marks: set[str] = field(default_factory=set)
     order_ids: set[str] = field(default_factory=set)  # with today's prefix
 
-    def has_customer(self, customer_id: str) -> bool:
+    def has_any(self, order_ids: Ids, customer_ids: Ids) -> bool:
+        accounts = filter(None, customer_ids)
+        return not self.order_ids.isdisjoint(order_ids) or any(map(self._has_customer, accounts))
+
+    def _has_customer(self, customer_id: str) -> bool:
         as_then = self.prefix_then + customer_id.removeprefix(self.prefix_now)
         return erasures.customer_mark(self.hash_key, as_then) in self.marks
 
@@ -136,6 +142,8 @@ class Filter:
             return body
         document, records = source.decode_page(body)
         emails, is_changed = self._emails_in(body), False
+        if not (emails or self.applies_to_all or self._has_erased_ids(source, records)):
+            return body
         neutral = _paths(source, is_neutral)
         with_account = _paths(source, lambda f: is_neutral(f) or f.key == "customer.customer_id")
         nameless = _paths(source, lambda f: f.key not in ("customer.email", "customer.name"))
@@ -164,11 +172,11 @@ class Filter:
         return [seen for seen in every if self._is_erased(seen) or seen.emails & emails]
 
     def _is_erased(self, seen: Sighting) -> bool:
-        return any(
-            seen.order_id in ids.order_ids
-            or (seen.customer_id and ids.has_customer(seen.customer_id))
-            for ids in self._ids[seen.origin]
-        )
+        return any(i.has_any([seen.order_id], [seen.customer_id]) for i in self._ids[seen.origin])
+
+    def _has_erased_ids(self, source: Source, records: list[Any]) -> bool:
+        orders, customers = (_texts(source, key, records) for key in IDS)
+        return any(ids.has_any(orders, customers) for ids in self._ids[_origin(source)])
 
     def _emails_in(self, body: bytes) -> set[str]:
         """Return the addresses of erased people, anywhere in the JSON."""
@@ -194,13 +202,20 @@ def addresses_among(texts: Iterable[str | None]) -> frozenset[str]:
 
 
 def _sightings(source: Source, records: list[Any], erased: set[str]) -> Iterator[Sighting]:
-    keys = ("order_id", "customer.customer_id", "customer.email")
-    columns = (source.mapper.fields[key].read(records).texts.to_pylist() for key in keys)
+    columns = (_texts(source, key, records) for key in (*IDS, "customer.email"))
     for record, order_id, customer_id, email in zip(records, *columns, strict=True):
         emails = addresses_among([email])
         if erased and not (customer_id or email):  # a guest's address may be in an unmapped field
             emails = frozenset(erased.intersection(_texts_in(record)))
-        yield Sighting(order_id, customer_id, emails, HISTORY if source.is_history else API)
+        yield Sighting(order_id, customer_id, emails, _origin(source))
+
+
+def _texts(source: Source, key: str, records: list[Any]) -> list[str | None]:
+    return list(source.mapper.fields[key].read(records).texts.to_pylist())
+
+
+def _origin(source: Source) -> str:
+    return HISTORY if source.is_history else API
 
 
 def is_neutral(field: Field) -> bool:
