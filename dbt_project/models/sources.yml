@@ -50,6 +50,8 @@ sources:
         description: One row per buyer and address in the facts, with their first purchase, or else first order.
       - name: address_owners
         description: One row per address that both a guest and an account have used. Several accounts make no owner.
+      - name: orders_sold
+        description: One row per day and currency of the sales in the facts.
       - name: products_sold
         description: One row per day, currency and product of the sales in the facts.
       - name: adjusted_lines

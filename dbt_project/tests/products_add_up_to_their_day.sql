@@ -3,7 +3,7 @@
 with entries as (
     select day, currency, net_sales from {{ ref('reporting_product_sales') }}
     union all
-    select day, currency, -net_sales from {{ ref('reporting_daily_sales') }}
+    select day, currency, -net_sales from {{ ref('reporting_sales') }}
 )
 
 select day, currency, sum(net_sales) as difference

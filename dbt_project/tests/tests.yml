@@ -40,6 +40,8 @@ data_tests:
 
   # These read all of history, so runs leave them out: orders dbt test --select tag:orders_audit
   - name: reports_agree
-    description: Over all time, sales_report's net is daily_sales' total.
+    description: Over all time, sales_report's net is the total of `sales`.
+  - name: days_add_up_to_their_sales
+    description: On every day, daily_sales has the sums of `sales`.
   - name: products_add_up_to_their_day
-    description: On every day, product_sales has the net sales of daily_sales.
+    description: On every day, product_sales has the net sales of `sales`.

@@ -152,6 +152,22 @@ def test_lost_rows_are_noticed_and_restored(pipeline, steps, table):
     assert pipeline.rows("select gross_sales, returns from reporting.product_sales") == [(20, 4)]
 
 
+def test_a_sum_that_was_changed_by_hand_is_noticed(pipeline, published, steps):
+    pipeline.execute("update ops.orders_sold set tax = tax + 1")
+    assert steps.damage() == {"dimensions": ["orders_sold"]}
+
+
+def test_a_warehouse_of_version_4_gets_the_sums_of_its_days(pipeline, steps):
+    pipeline.shop.put([order("a"), order("b"), order("c", D2)])
+    steps.run(D1)
+    pipeline.execute("drop table ops.orders_sold")
+    pipeline.execute("delete from ops.known_columns where table_name = 'orders_sold'")
+    pipeline.execute("update ops.meta set setting = '4' where name = 'version'")
+    Steps().run(D2)
+    query = "select orders, total_sales from reporting.daily_sales order by day"
+    assert pipeline.rows(query) == [(2, 20), (1, 10)]
+
+
 def test_rows_that_a_later_order_has_stood_in_for_are_noticed(pipeline, steps):
     pipeline.shop.put([by("a", D1, "C1"), by("b", D2, "C1")])
     steps.run(D1)

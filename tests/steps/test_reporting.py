@@ -28,7 +28,8 @@ def test_a_discount_is_shared_by_value_to_the_cent(pipeline, steps):
 
 def test_the_audit_tests_can_fail(pipeline, steps, published):
     pipeline.execute("update marts.fct_orders set subtotal = 1, total = 5")
-    assert steps.audit() == {"reports_agree": "fail", "products_add_up_to_their_day": "fail"}
+    audits = ("reports_agree", "days_add_up_to_their_sales", "products_add_up_to_their_day")
+    assert steps.audit() == dict.fromkeys(audits, "fail")
 
 
 def test_a_view_that_is_dropped_is_built_again(pipeline, steps, published):

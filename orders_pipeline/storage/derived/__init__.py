@@ -31,6 +31,7 @@ def refresh(db: Session, days: Collection[date], order_ids: Sql | None = None) -
     of_days = changed = db.sql("order_day in {days}", days=set(days))
     if order_ids:
         changed = Sql(f"{of_days} and order_id in ({order_ids})")
+    refresh_sums(db, of_days)
     refresh_products(db, of_days, changed)
     refresh_customers(db, changed)
 
@@ -39,6 +40,7 @@ def rebuild(db: Session) -> None:
     """Fill the tables afresh."""
     for table in DERIVED_TABLES:
         db.run("delete from {table}", table=db.name(table))
+    refresh_sums(db, EVERY_ROW)
     refresh_products(db, EVERY_ROW, EVERY_ROW)
     refresh_customers(db, EVERY_ROW)
 
@@ -47,6 +49,11 @@ def incomplete_tables(db: Session, lost: set[date]) -> list[str]:
     """Name the tables that lack rows. This reads the facts of all but lost days."""
     wanted = db.sql("not coalesce(order_day in {lost}, false)", lost=lost)
     return db.column(render(db, "incomplete", wanted=wanted))
+
+
+def refresh_sums(db: Session, of_days: Sql) -> None:
+    """Add up these days' orders again."""
+    db.run(render(db, "replace_orders_sold", wanted=of_days))
 
 
 def refresh_products(db: Session, of_days: Sql, changed: Sql) -> None:

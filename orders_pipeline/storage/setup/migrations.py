@@ -123,6 +123,10 @@ def _derive_columns(db: Session, shelf: Shelf, of_days: Sql) -> None:
     lines.insert(db, shelf.lines, Sql("select * from old_lines"), columns)
 
 
+def _to_version_5(db: Session, tables: Tables, is_damaged: bool) -> None:
+    derived.refresh_sums(db, derived.EVERY_ROW)
+
+
 def _report_again(db: Session, days: list[date]) -> None:
     sequence = db.value("select coalesce(max(load_seq), 0) + 1 from {ops}.touched_days")
     db.insert(TOUCHED_DAYS, [{"load_seq": sequence, "order_day": day} for day in days])
@@ -132,4 +136,5 @@ MIGRATIONS: list[Callable[[Session, Tables, bool], None]] = [
     _to_version_2,
     _to_version_3,
     _to_version_4,
+    _to_version_5,
 ]

@@ -9,7 +9,7 @@ from orders_pipeline.storage.warehouse.base import Session, Warehouse, names
 from orders_pipeline.storage.warehouse.tables import KNOWN_COLUMNS, META, Table, Tables
 from orders_pipeline.storage.warehouse.version_1 import is_in_version_1
 
-VERSION = 4  # of the warehouse's format; each has its migration
+VERSION = 5  # of the warehouse's format; each has its migration
 Place = tuple[str, str]  # schema and name
 
 

@@ -249,6 +249,17 @@ ADDRESS_OWNERS = Table(
     "address_owners",
     _columns(_address_id=256, _owner_id=256),
 )
+ORDERS_SOLD = Table(
+    "ops",
+    "orders_sold",
+    (
+        *_columns(order_day="date", currency=8, orders="integer"),
+        *(
+            Column(name, "decimal", decimal_type=SUM)
+            for name in ("subtotal", "discount", "tax", "shipping", "total")
+        ),
+    ),
+)
 OF_A_PRODUCT = _columns(variant_id=256, product_id=256, sku=256, name=1024)
 PRODUCTS_SOLD = Table(
     "ops",
@@ -272,7 +283,7 @@ ADJUSTED_LINES = Table(
     second_key=("adjustment_day",),
     scanned_by=("order_day",),
 )
-DERIVED_TABLES = (FIRST_ORDERS, ADDRESS_OWNERS, PRODUCTS_SOLD, ADJUSTED_LINES)
+DERIVED_TABLES = (FIRST_ORDERS, ADDRESS_OWNERS, ORDERS_SOLD, PRODUCTS_SOLD, ADJUSTED_LINES)
 FAILURES = Table(
     "audit",
     "failures",

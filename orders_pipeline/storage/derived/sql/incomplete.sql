@@ -14,6 +14,16 @@ from ({% include "owners.sql" %}) as owners
 left join {{ ops }}.address_owners as stored on stored._address_id = owners._address_id
 where stored._address_id is null
 union all
+{% set sums = "order_day, currency, orders, subtotal, discount, tax, shipping, total" | sql %}
+select distinct 'orders_sold'
+from (
+    select {{ sums }}, 1 as side from ({% include "orders_sold.sql" %}) as in_the_facts
+    union all
+    select {{ sums }}, -1 from {{ ops }}.orders_sold where {{ wanted }}
+) as both_sides
+group by {{ sums }}
+having sum(side) <> 0
+union all
 select distinct 'products_sold'
 from (
     select order_day, amount
