@@ -75,6 +75,16 @@ def test_the_sweep_quotes_that_failure_until_the_day_is_loaded(pipeline, steps, 
     assert not swept(pipeline, utc_now())
 
 
+def test_a_batch_that_the_planner_takes_for_one_row_is_not_joined_row_by_row(pipeline, prepared):
+    misjudged = "(select n from batch where coalesce(discount, 0) = 0 and abs(discount) = 0)"
+    plan = f"explain select * from {misjudged} as one join {misjudged} as other using (n)"
+    with open_warehouse(pipeline.settings).writing() as db:
+        db.temp("batch", "select n, 0 as discount from generate_series(1, 5000) as n")
+        with db.joining_in_bulk():
+            assert "Nested Loop" not in db.value(plan)
+        assert "Nested Loop" in db.value(plan)
+
+
 def test_a_load_that_a_trigger_changes_is_rolled_back(pipeline, steps):
     pipeline.execute(
         """create function marts.skip() returns trigger language plpgsql as 'begin return null; end';

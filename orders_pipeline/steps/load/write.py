@@ -27,7 +27,7 @@ def facts(tables: Tables, db: Session, plan: Plan) -> None:
     for shelf in tables.shelves:
         for origin in sorted({move.comes_from for move in changes if move.goes_to == shelf.name}):
             if origin == "arriving":
-                with db.joining_as_written():
+                with db.joining_in_bulk():
                     _put_on_arriving(tables, db, shelf, plan, shelf.name in adjusted)
             else:
                 _put_on_kept(tables, db, shelf, origin)

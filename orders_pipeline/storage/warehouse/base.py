@@ -157,8 +157,8 @@ class Session(ABC):
         """Return a condition that finds a day's worth of keys in a table that holds years."""
         return Sql(f"{column} in ({query})")
 
-    def joining_as_written(self) -> AbstractContextManager[None]:
-        """Join tables in the order written, largest first, on engines that would misjudge it."""
+    def joining_in_bulk(self) -> AbstractContextManager[None]:
+        """Tell a planner that each side of these joins is a whole batch, the largest first."""
         return nullcontext()
 
     def drop_index(self, table: Table, name: str) -> None:  # noqa: B027

@@ -107,7 +107,7 @@ class DuckDbSession(Session):
         return [row for query in queries for row in self.tuples(Sql(query))]
 
     @contextmanager
-    def joining_as_written(self) -> Iterator[None]:
+    def joining_in_bulk(self) -> Iterator[None]:
         """Turn join ordering off. DuckDB underrates NOT EXISTS, and would hash all its rows."""
         self.run("set disabled_optimizers = 'join_order,build_side_probe_side'")
         yield

@@ -1,8 +1,8 @@
 """Postgres. Data moves through this process, as CSV."""
 
 import os
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
@@ -32,6 +32,13 @@ class PostgresSession(ServerSession):
     def among(self, column: str, query: str) -> Sql:
         # Given IN, the planner reads the whole table; given an array, it uses the index.
         return Sql(f"{column} = any(array({query}))")
+
+    @contextmanager
+    def joining_in_bulk(self) -> Iterator[None]:
+        """Turn nested loops off. Taking a batch for one row, Postgres would scan once for each."""
+        self.run("set local enable_nestloop = off")
+        yield
+        self.run("set local enable_nestloop = default")
 
     def drop_index(self, table: Table, name: str) -> None:
         self.run(Sql(f"drop index if exists {self.schemas[table.role]}.{quote(name)}"))

@@ -6,7 +6,8 @@
 {% set of_order = as_stored | format("_order_discount") %}
 {% set named = as_stored | format("line_discount") %}
 {% set weight = as_stored | format("abs(amount)") %}
-{% set has_none = of_order ~ " = 0 and " ~ named ~ " = 0" %}
+{# Given `= 0`, Postgres would expect one line in 40,000, and join the rest row by row. #}
+{% set has_none = "abs(" ~ of_order ~ ") <= 0 and abs(" ~ named ~ ") <= 0" %}
 {% set unnamed = "(" ~ of_order ~ " - sum(" ~ named ~ ") over (partition by order_id))" %}
 insert into {{ table }} ({{ given }}, _discount)
 select {{ given }}, 0
