@@ -8,10 +8,12 @@ from datetime import UTC, datetime
 import pytest
 
 from orders_pipeline.core.days import LONG_AGO, utc_now
-from orders_pipeline.core.settings.model import Demo
+from orders_pipeline.core.errors import UsageError
+from orders_pipeline.core.settings.model import Demo, shipped
 from orders_pipeline.demo.orders import DemoShop
 from orders_pipeline.demo.shop import Filters
 from orders_pipeline.features.health.doctor import Doctor
+from orders_pipeline.features.onboarding import scaffold
 from tests.servers.shopify import sale
 from tests.support.marks import slow
 from tests.support.orders import D1, day_plus
@@ -29,6 +31,11 @@ def test_init_writes_settings_that_load(pipeline, kind):
 def test_init_overwrites_nothing(pipeline, args):
     pipeline("init", *args)
     pipeline("init", *args, expect=2)
+
+
+def test_init_of_dbt_in_a_clone_does_not_advise_moving_our_own_project():
+    with pytest.raises(UsageError, match="another folder"):
+        scaffold.refuse_existing(shipped("dbt_project"))
 
 
 def test_init_of_dbt_keeps_the_settings_and_copies_none_of_our_models(pipeline):

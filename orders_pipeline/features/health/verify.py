@@ -82,7 +82,8 @@ def _ledger(services: Services, db: Session, day: date, states: Days) -> Iterato
     )
 
     age = services.clock() - (states.fresh_as_of(services.settings) or services.clock())
-    found = f"the newest day, {max(states.loaded)}, is {age.total_seconds() / 3600:.1f} h old"
+    hours = age.total_seconds() / 3600
+    found = f"the newest day is {max(states.loaded)}; the facts were up to date {hours:.1f} h ago"
     yield _diagnosis("freshness", age < MAX_AGE, found, "orders doctor")
 
     blocked = states[day].block

@@ -7,6 +7,7 @@ import yaml
 
 from orders_pipeline.core.errors import UsageError
 from orders_pipeline.core.settings.load import parse_settings
+from orders_pipeline.core.settings.model import shipped
 from orders_pipeline.core.settings.values import CHOOSE_ZONE
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -15,6 +16,8 @@ DBT_SETTING = f"dbt_project: {DBT_PROJECT}"
 
 
 def refuse_existing(path: Path) -> None:
+    if path.resolve() == shipped("dbt_project").resolve():
+        raise UsageError(f"{path} here is the pipeline's own; start yours in another folder")
     if path.exists():
         raise UsageError(f"{path} exists already; move it away first")
 
