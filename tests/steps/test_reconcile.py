@@ -4,6 +4,8 @@ import time
 
 from orders_pipeline.core.errors import Cause
 from orders_pipeline.demo.server import Reply
+from orders_pipeline.features.reconcile import days
+from orders_pipeline.features.reconcile.orders import compare_orders
 from tests.servers.shopify import returned, sale
 from tests.support.orders import D1, D2, day_plus, days_from, order
 from tests.support.steps import refused
@@ -33,6 +35,18 @@ def test_an_empty_day_takes_only_a_count_until_the_source_has_an_order(pipeline,
     assert steps.agrees(D1) and [asked["limit"] for asked in pipeline.server.listings] == ["1"]
     pipeline.shop.put([order("late")])
     assert steps.differing(D1) == ["late"]
+
+
+def test_a_load_after_the_fetch_is_no_difference(pipeline, steps, published, monkeypatch):
+    def load_a_refund_first(*args, **options):
+        patch.undo()
+        pipeline.shop.put([order("A1", f"{D1}T01:01:00Z", f"{D2}T09:00:00Z", refunded="4")])
+        steps.load(D2)
+        compare_orders(*args, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(days, "compare_orders", load_a_refund_first)
+        assert steps.agrees(D1)
 
 
 def test_a_day_that_is_not_published_differs(steps):

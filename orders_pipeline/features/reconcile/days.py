@@ -14,9 +14,9 @@ from orders_pipeline.sources import Window
 from orders_pipeline.steps.groups import in_groups
 from orders_pipeline.steps.outcome import Outcome
 from orders_pipeline.steps.services import Services, Sources
+from orders_pipeline.storage.ledger import load_log
 
 ORDERS_AT_ONCE = 100_000  # a day that is not published may have any number, and so goes alone
-THREADS = 4
 
 
 def compare_days(
@@ -72,10 +72,27 @@ def _look_closer(
     """Compare these days order by order. Small ones are fetched and staged together."""
     by_day = {result.day: result for result in results}
     sizes = {r.day: r.warehouse_count if r.published else ORDERS_AT_ONCE for r in results}
-    for group in in_groups(sizes, ORDERS_AT_ONCE):
-        with fetched(services, sources, group) as trial, ThreadPoolExecutor(THREADS) as pool:
-            compare = partial(compare_orders, services, trial, deep=deep)
-            list(pool.map(compare, [by_day[day] for day in group]))
+    for days in in_groups(sizes, ORDERS_AT_ONCE):
+        group, next_load = [by_day[day] for day in days], _next_load(services)
+        _compare_together(services, sources, group, deep)
+        if _next_load(services) != next_load:  # the facts may be newer than what was fetched
+            for result in (result for result in group if result.differing):
+                _compare_together(services, sources, [result], deep)
+
+
+def _compare_together(
+    services: Services, sources: Sources, results: list[DayComparison], deep: bool
+) -> None:
+    with (
+        fetched(services, sources, [result.day for result in results]) as trial,
+        ThreadPoolExecutor(sources.api.settings.concurrency) as pool,
+    ):
+        list(pool.map(partial(compare_orders, services, trial, deep=deep), results))
+
+
+def _next_load(services: Services) -> int:
+    with services.warehouse.reading() as db:
+        return load_log.next_sequence(db)
 
 
 def in_rotation(
