@@ -18,11 +18,11 @@ from orders_pipeline.storage.warehouse.base import names
 from orders_pipeline.storage.warehouse.tables import RATES
 
 CHECK = "rates_cover_sales"
-# The first two parts have the days and currencies of `reporting.sales`, without reading its orders.
+# `booked` has the days and currencies of `reporting.sales`, without reading its orders.
 # A sale that was closed in another reporting currency needs a rate to be taken out again.
 NEEDED = f"""select day, currency from (
     select order_day as day, currency from {{ops}}.orders_sold
-    union select distinct day, currency from {{reporting}}.adjustments
+    union select day, currency from {{reporting}}.adjustments
 ) as booked where currency <> {{base}} and day in ({load_log.LOADED_DAYS})
 union select day, currency from {{reporting}}.closed_sales
 where currency <> {{base}} and coalesce(reporting_currency, '') <> {{base}}"""

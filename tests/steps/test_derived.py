@@ -157,12 +157,25 @@ def test_a_sum_that_was_changed_by_hand_is_noticed(pipeline, published, steps):
     assert steps.damage() == {"dimensions": ["orders_sold"]}
 
 
-def test_a_warehouse_of_version_4_gets_the_sums_of_its_days(pipeline, steps):
-    pipeline.shop.put([order("a"), order("b"), order("c", D2)])
-    steps.run(D1)
+def back_to_version_4(pipeline):
     pipeline.execute("drop table ops.orders_sold")
     pipeline.execute("delete from ops.known_columns where table_name = 'orders_sold'")
     pipeline.execute("update ops.meta set setting = '4' where name = 'version'")
+
+
+def test_a_restore_that_migrates_also_mends_lost_rows(pipeline, steps):
+    pipeline.shop.put([order("a")])
+    steps.run(D1)
+    back_to_version_4(pipeline)
+    pipeline.execute("delete from ops.products_sold")
+    Steps().restore()
+    assert pipeline.value("select sum(net_sales) from reporting.product_sales") == 10
+
+
+def test_a_warehouse_of_version_4_gets_the_sums_of_its_days(pipeline, steps):
+    pipeline.shop.put([order("a"), order("b"), order("c", D2)])
+    steps.run(D1)
+    back_to_version_4(pipeline)
     Steps().run(D2)
     query = "select orders, total_sales from reporting.daily_sales order by day"
     assert pipeline.rows(query) == [(2, 20), (1, 10)]
@@ -218,6 +231,9 @@ def test_lines_share_the_discount_as_stored_whatever_a_staging_model_gives(pipel
     Steps().run(start=Steps().decide(D1, keep=True), until="load")
     query = "select order_id, count(*), sum(_discount) from marts.fct_order_lines group by 1"
     assert sorted(pipeline.rows(query)) == [("none", 1, 0), ("thirds", 3, 10)]
+    Steps().run(start="reporting")
+    for view in ("sales", "daily_sales"):
+        assert pipeline.value(f"select sum(net_sales) from reporting.{view}") == 10 + 27 - 10
 
 
 def test_extra_fields_may_have_the_names_that_the_sql_uses(pipeline, steps):

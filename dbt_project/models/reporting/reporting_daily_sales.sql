@@ -10,6 +10,7 @@ with entries as (
         order_day, currency, 0, -charged_subtotal, -charged_discount, 0,
         -charged_tax, -charged_shipping, -charged
     from {{ ref('reporting_adjustments') }}
+    -- Most changes are plain refunds, which added nothing.
     where charged <> 0 or charged_subtotal <> 0 or charged_discount <> 0
         or charged_tax <> 0 or charged_shipping <> 0
     union all

@@ -7,12 +7,13 @@ with unpublished as (
     where status <> 'deleted' and not {{ orders_pipeline.orders_day_is_published('order_day') }} and _published_id is null
 ),
 
--- No load has seen these orders, so their customers are worked out here, from the first orders
--- that can bear on them: those at any address of anyone who shares a buyer or an address with them.
+-- No load has seen these orders, so their customers are worked out here. Only a few of the stored
+-- first orders can bear on that.
 their_addresses as (
     select coalesce(_address_id, _buyer_id) as _address_id from unpublished
 ),
 
+-- An account that has used a guest's address may own it.
 related_buyers as (
     select _buyer_id from unpublished
     union all
@@ -20,6 +21,7 @@ related_buyers as (
     where _address_id in (select _address_id from their_addresses)
 ),
 
+-- That account may have made its first purchase as a guest, at any of its addresses.
 related_addresses as (
     select _address_id from their_addresses
     union all

@@ -1,4 +1,5 @@
 -- The booking rules: a sale counts on the day of its order, and each change on its own day.
+-- reporting_daily_sales applies them to whole days. A team's staging model may leave an amount null.
 {% set order_columns -%}
     order_id, order_day, status, currency, _buyer_id,
     subtotal, discount, tax, shipping, total, refunded
@@ -45,11 +46,11 @@ on_the_orders_day as (
         orders.currency,
         orders._buyer_id,
         case when {{ var('orders_is_purchase') }} then 1 else 0 end as orders,
-        orders.subtotal - coalesce(deductions.gross_sales, 0) as gross_sales,
-        orders.discount - coalesce(deductions.discounts, 0) as discounts,
+        coalesce(orders.subtotal, 0) - coalesce(deductions.gross_sales, 0) as gross_sales,
+        coalesce(orders.discount, 0) - coalesce(deductions.discounts, 0) as discounts,
         coalesce(deductions.returns, 0) as returns,
-        orders.tax - coalesce(deductions.tax, 0) as tax,
-        orders.shipping - coalesce(deductions.shipping, 0) as shipping,
+        coalesce(orders.tax, 0) - coalesce(deductions.tax, 0) as tax,
+        coalesce(orders.shipping, 0) - coalesce(deductions.shipping, 0) as shipping,
         orders.total - coalesce(deductions.total_sales, 0) as total_sales
         {{ orders_pipeline.orders_details('orders', 'orders') }}
     from (select {{ order_columns }} from {{ source('marts', 'fct_orders') }}) as orders

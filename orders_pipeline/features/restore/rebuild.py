@@ -50,8 +50,7 @@ def rebuild(services: Services, dry_run: bool = False) -> Restored:
     _create_lost_tables(services)
     replayed = _replay_damaged_days(services, published, found)
     with services.warehouse.writing() as db:
-        was_damaged = found.faults or found.shelves or found.dimensions
-        if was_damaged and derived.incomplete_tables(db, services.ledger.days(db).lost):
+        if derived.incomplete_tables(db, services.ledger.days(db).lost):
             derived.rebuild(db)
         if theirs := services.read_privacy().order_ids:  # an old snapshot may have them back
             blank(services.tables, db, Person(order_ids=set(theirs)))

@@ -210,7 +210,7 @@ def _sightings(source: Source, records: list[Any], erased: set[str]) -> Iterator
         yield Sighting(order_id, customer_id, emails, _origin(source))
 
 
-def _texts(source: Source, key: str, records: list[Any]) -> list[str | None]:
+def _texts(source: Source, key: str, records: list[Any]) -> Ids:
     return list(source.mapper.fields[key].read(records).texts.to_pylist())
 
 
